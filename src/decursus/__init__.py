@@ -1,0 +1,1 @@
+"""Disease progression modelling: the typical course, each person's place on it, and forecasts."""

@@ -1,0 +1,1 @@
+"""Manifolds, diffeomorphisms and kernels."""

@@ -1,0 +1,1 @@
+"""MCMC-SAEM, posterior draws, likelihood and standard errors for any log density."""
