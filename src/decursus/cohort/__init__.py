@@ -1,1 +1,7 @@
 """A table of visits to checked arrays, and marker scales there and back."""
+
+from decursus.cohort.cohort import Cohort, check_trainable
+from decursus.cohort.layout import Layout
+from decursus.cohort.reading import read_cohort, read_history, read_times
+
+__all__ = ["Cohort", "Layout", "check_trainable", "read_cohort", "read_history", "read_times"]

@@ -1,0 +1,152 @@
+"""Columns, as people type them, to numbers."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from decursus.base.errors import InputError
+
+TEXT = pd.StringDtype("pyarrow")
+_WORDS = "na n/a n.a. nan nat <na> null none nd n.d. missing unknown #n/a #null! \\n . - -- – — ?"
+MISSING_WORDS = sorted(
+    {"", "NaN", "NaT"}
+    | {case(w) for w in _WORDS.split() for case in (str.lower, str.upper, str.title)}
+)
+
+# Each pattern is for a number without its sign. 1,234 and 1.234 fit both conventions.
+_EITHER = r"[1-9]\d{0,2}[.,]\d{3}"
+_POINT = r"(?:\d*\.\d+|\d+\.)(?:[eE][-+]?\d+)?|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}(?:\.\d*)?"
+_COMMA = r"\d*,\d+(?:[eE][-+]?\d+)?|[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?"
+_WHOLE = r"\d+(?:[eE][-+]?\d+)?"
+
+
+class Numbers(NamedTuple):
+    values: np.ndarray  # NaN where missing or unreadable
+    censored: np.ndarray  # -1 for "<", +1 for ">"
+    unreadable: np.ndarray
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Stripped text, empty where the cell is."""
+    return column.astype(TEXT).fillna("").str.strip()
+
+
+def is_missing(text: pd.Series, codes: Sequence[float | str] = ()) -> np.ndarray:
+    words = [code for code in codes if isinstance(code, str)]
+    return text.isin(MISSING_WORDS + words).to_numpy(bool)
+
+
+def cell(column: pd.Series, wrong: np.ndarray) -> str:
+    """The start of a message about the first cell that is `wrong`."""
+    first, others = int(np.argmax(wrong)), int(np.sum(wrong)) - 1
+    more = f" (and {others:,} more)" if others else ""
+    shown = str(column.iloc[first])[:60]
+    return f"Column {column.name!r} has {shown!r} in row {column.index[first]}{more}"
+
+
+def decimal_mark(columns: Iterable[pd.Series]) -> str | None:
+    """The decimal mark that the columns show beyond doubt, if they agree on one."""
+    texts = [as_text(column) for column in columns if column.dtype.kind == "O"]
+    if not any(text.str.contains(",", regex=False).any() for text in texts):
+        return None
+    sample = pd.concat([text.drop_duplicates().head(2000) for text in texts])
+    return _shown_mark(_unsigned(sample))
+
+
+def parse_numbers(
+    column: pd.Series, *, decimal: str | None = None, codes: Sequence[float | str] = ()
+) -> Numbers:
+    """Read numbers. `decimal` settles 1,234 and 1.234 where the column itself does not."""
+    censored = np.zeros(len(column), np.int8)
+    if column.dtype.kind in "biuf":
+        values = column.to_numpy(np.float64, na_value=np.nan, copy=True)
+        absent = np.isnan(values)
+    else:
+        text = as_text(column)
+        absent = is_missing(text, codes)
+        text = text.mask(absent)
+        if decimal == "," and not text.str.contains(".", regex=False).any():
+            values = _cast(text.str.replace(",", ".", regex=False))
+        else:
+            values = _cast(text) if decimal != "," else None
+        if values is None:
+            values, censored = _parse_typed(text.fillna(""), decimal)
+    unreadable = ~absent & ~np.isfinite(values)
+    coded = np.isin(values, [code for code in codes if not isinstance(code, str)]) & (censored == 0)
+    values[coded | unreadable] = np.nan
+    return Numbers(values, censored, unreadable)
+
+
+def read_numbers(
+    column: pd.Series, *, decimal: str | None = None, codes: Sequence[float | str] = ()
+) -> Numbers:
+    """Like `parse_numbers`, but anything unreadable is an error."""
+    numbers = parse_numbers(column, decimal=decimal, codes=codes)
+    if numbers.unreadable.any():
+        example = str(column.iloc[np.argmax(numbers.unreadable)]).strip()[:60]
+        raise InputError(
+            f"{cell(column, numbers.unreadable)}, which is not a finite number. Correct it, or "
+            f"declare it as missing with missing=[{example!r}] (--missing)."
+        )
+    return numbers
+
+
+def is_numeric(column: pd.Series, codes: Sequence[float | str] = ()) -> bool:
+    """Whether most entries are numbers, so that the rest are mistakes rather than categories."""
+    if column.dtype.kind != "O":
+        return column.dtype.kind in "biuf"
+    text = as_text(column)
+    text = text[~is_missing(text, codes)]
+    sample = text.iloc[:: max(1, len(text) // 2000)]
+    return 2 * parse_numbers(sample, decimal=".").unreadable.sum() <= len(sample)
+
+
+def _cast(text: pd.Series) -> np.ndarray | None:
+    """Exactly rounded and fast, for a column of plain numbers."""
+    import pyarrow as pa
+
+    try:
+        return np.array(pa.array(text).cast(pa.float64()), np.float64)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _unsigned(text: pd.Series) -> pd.Series:
+    text = text.str.replace("^(?:[<>]=?|[≤≥])? *[-+−–]?", "", regex=True)
+    return text.str.replace(
+        "(\\d)[ '’\u00a0\u202f\u2009](\\d{3})", r"\1\2", regex=True
+    ).str.replace("(\\d{4})[ '’\u00a0\u202f\u2009](\\d{3})", r"\1\2", regex=True)
+
+
+def _fits(digits: pd.Series, pattern: str) -> np.ndarray:
+    return digits.str.fullmatch(f"(?:{pattern})").to_numpy(bool)
+
+
+def _shown_mark(digits: pd.Series) -> str | None:
+    clear = digits[~_fits(digits, _EITHER)]
+    point, comma = _fits(clear, _POINT).any(), _fits(clear, _COMMA).any()
+    return None if point == comma else "." if point else ","
+
+
+def _parse_typed(column: pd.Series, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """Numbers with limits (<8), typographic signs, digit groups or decimal commas."""
+    position, distinct = pd.factorize(column)
+    text = pd.Series(distinct, dtype=TEXT)
+    digits = _unsigned(text)
+    mark = _shown_mark(digits) or decimal
+    either = _fits(digits, _EITHER)
+    doubtful = either & digits.str.contains(",", regex=False).to_numpy(bool)
+    if mark is None and doubtful.any():
+        raise InputError(
+            f"{cell(column, doubtful[position])}, where the comma may mark decimals or thousands. "
+            "Give the decimal mark: decimal=',' or decimal='.' (--decimal)."
+        )
+    comma = np.where(either, mark == ",", _fits(digits, _COMMA))
+    readable = comma | _fits(digits, f"{_POINT}|{_WHOLE}")
+    with_point = digits.str.replace(".", "", regex=False).str.replace(",", ".", regex=False)
+    plain = with_point.where(comma, digits.str.replace(",", "", regex=False))
+    sign = np.where(_fits(text, "[<>=≤≥ ]*[-−–].*"), -1.0, 1.0)
+    side = _fits(text, "[>≥].*").astype(np.int8) - _fits(text, "[<≤].*")
+    return (sign * _cast(plain.where(readable)))[position], (side * readable)[position]

@@ -1,0 +1,125 @@
+"""Checked visits as arrays."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from decursus.base.errors import InputError
+from decursus.cohort.layout import Layout
+from decursus.cohort.times import from_axis
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Cohort:
+    """Visits sorted by subject and time. Every row has at least one value."""
+
+    layout: Layout
+    ids: np.ndarray  # (subjects,)
+    subject: np.ndarray  # (rows,) into ids
+    time: np.ndarray  # (rows,) on the model's axis
+    values: np.ndarray  # (rows, markers); NaN if missing, and the limit if censored
+    censored: np.ndarray  # (rows, markers); -1 below the limit, +1 above
+    covariates: pd.DataFrame = field(default_factory=pd.DataFrame)  # a row a subject
+    notes: tuple[str, ...] = ()
+    labels: pd.DataFrame | None = None  # the subject columns behind ids
+    origins: np.ndarray | None = None  # (subjects,) see `times`
+
+    @property
+    def markers(self) -> tuple[str, ...]:
+        return self.layout.markers
+
+    def take(self, row_mask: np.ndarray) -> Self:
+        """The chosen rows, and only their subjects. Each keeps their time origin."""
+        kept, subject = np.unique(self.subject[row_mask], return_inverse=True)
+        return replace(
+            self,
+            ids=self.ids[kept],
+            subject=subject,
+            time=self.time[row_mask],
+            values=self.values[row_mask],
+            censored=self.censored[row_mask],
+            covariates=self.covariates.reindex(kept).reset_index(drop=True),
+            labels=self.subject_columns(kept),
+            origins=None if self.origins is None else self.origins[kept],
+        )
+
+    def subject_columns(self, subject: np.ndarray) -> pd.DataFrame:
+        """The table's own subject columns for these subject indices."""
+        if self.labels is None:
+            return pd.DataFrame(dict.fromkeys(self.layout.subject, self.ids[subject]))
+        return self.labels.iloc[subject].reset_index(drop=True)
+
+    def time_columns(self, subject: np.ndarray, time: np.ndarray) -> dict[str, np.ndarray]:
+        """The table's own time columns (dates, say) for these subjects at these model times."""
+        origin = np.zeros(len(subject)) if self.origins is None else self.origins[subject]
+        return from_axis(self.layout, time, origin)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A table in the user's own columns, which `read_history` reads back."""
+        # An empty row at time zero keeps a subject without visits, or a first visit's date.
+        from_first = self.layout.kind == "dates" and not self.layout.birth
+        present = self.subject[self.time == 0] if from_first else self.subject
+        absent = np.setdiff1d(np.arange(len(self.ids)), present)
+        subject = np.concatenate([absent, self.subject])
+        time = np.concatenate([np.zeros(len(absent)), self.time])
+        columns = dict(self.subject_columns(subject).items()) | self.time_columns(subject, time)
+        for name, values, side in zip(self.markers, self.values.T, self.censored.T, strict=True):
+            cells = values.astype(object) if side.any() else values
+            for row in np.flatnonzero(side):
+                cells[row] = f"{'<' if side[row] < 0 else '>'}{values[row]}"
+            columns[name] = np.concatenate([np.full(len(absent), np.nan), cells])
+        for name in self.covariates:
+            columns.setdefault(name, self.covariates[name].to_numpy()[subject])
+        return pd.DataFrame(columns).iloc[np.argsort(subject, kind="stable")].reset_index(drop=True)
+
+    def __repr__(self) -> str:
+        markers = ", ".join(self.markers[:8]) + (", …" if len(self.markers) > 8 else "")
+        head = (
+            f"Cohort of {len(self.ids):,} subjects and {len(self.time):,} visits; "
+            f"markers {markers}; time in {self.layout.unit} since {self.layout.origin}"
+        )
+        return "\n".join([head, *(f"Note: {note}" for note in self.notes)])
+
+
+def in_canonical_order(cohort: Cohort) -> Cohort:
+    """Drop empty rows and sort the rest, so that the table's own order changes nothing."""
+    rows = np.flatnonzero(~np.isnan(cohort.values).all(axis=1))
+    rows = rows[np.lexsort((cohort.time[rows], cohort.subject[rows]))]
+    same = (np.diff(cohort.subject[rows]) == 0) & (np.diff(cohort.time[rows]) == 0)
+    if same.any():
+        # Only rows that share a time need the slow sort on every marker.
+        tied = np.r_[same, False] | np.r_[False, same]
+        ties, backwards = rows[tied], np.argsort(cohort.markers)[::-1]
+        keys = (*cohort.censored[ties].T[backwards], *cohort.values[ties].T[backwards])
+        rows[tied] = ties[np.lexsort((*keys, cohort.time[ties], cohort.subject[ties]))]
+    return replace(
+        cohort,
+        subject=cohort.subject[rows],
+        time=cohort.time[rows],
+        values=cohort.values[rows],
+        censored=cohort.censored[rows],
+    )
+
+
+def check_markers_vary(cohort: Cohort) -> None:
+    for name, values in zip(cohort.markers, cohort.values.T, strict=True):
+        seen = values[~np.isnan(values)]
+        if len(seen) == 0 or seen.min() == seen.max():
+            problem = f"is always {seen[0]:g}" if len(seen) else "has no values"
+            raise InputError(
+                f"Marker {name!r} {problem}, so it says nothing about progression. "
+                "Leave it out of markers=[...] (--markers)."
+            )
+
+
+def check_trainable(cohort: Cohort) -> None:
+    """Refuse a cohort from which no course can be learned."""
+    check_markers_vary(cohort)
+    if not ((np.diff(cohort.subject) == 0) & (np.diff(cohort.time) != 0)).any():
+        raise InputError(
+            "No subject has two visits at different times, so change cannot be measured. Check "
+            f"that {' and '.join(map(repr, cohort.layout.subject))} names the subject, not the "
+            f"visit, and that {cohort.layout.visit_time!r} is the time of each visit."
+        )

@@ -1,0 +1,111 @@
+"""How to read a table again. It is saved with a model, so it holds nothing about subjects."""
+
+from collections import Counter
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
+
+from decursus.base.errors import InputError, unknown
+
+MAX_MARKERS = 500
+DAYS_IN = {"hours": 1 / 24, "days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
+
+Codes = tuple[FiniteFloat | str, ...]
+
+
+class Layout(BaseModel):
+    """The columns of a table of visits, and what their cells mean."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    subject: tuple[str, ...] = Field(min_length=1)
+    time: str
+    markers: tuple[str, ...]
+    kind: Literal["numbers", "dates", "elapsed"] = "numbers"
+    time_unit: str | None = None
+    birth: str | None = None
+    elapsed: str | None = None
+    elapsed_unit: str | None = None
+    bounds: dict[str, tuple[FiniteFloat | None, FiniteFloat | None]] = {}
+    directions: dict[str, Literal["rising", "falling"]] = {}
+    covariates: tuple[str, ...] = ()
+    missing: Codes = ()
+    missing_by_column: dict[str, Codes] = {}
+    decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+
+    @property
+    def unit(self) -> str:
+        """The unit of the model's time axis, for printing."""
+        if self.time_unit:
+            return self.time_unit
+        return f"units of {self.time}" if self.kind == "numbers" else "years"
+
+    @property
+    def origin(self) -> str:
+        """Where the time axis is zero, to follow "since"."""
+        if self.kind == "dates":
+            return "birth" if self.birth else "the first visit"
+        return "birth" if self.time.lower() == "age" else f"{self.time} = 0"
+
+    @property
+    def visit_time(self) -> str:
+        """The column that tells one visit of a subject from the next."""
+        return self.elapsed or self.time
+
+    @property
+    def time_columns(self) -> tuple[str, ...]:
+        return tuple(name for name in (self.time, self.elapsed, self.birth) if name)
+
+    def codes(self, name: str) -> Codes:
+        """The missing-value codes of a column. Day 999 is a time, unless that column says so."""
+        shared = self.missing
+        if name in self.time_columns:
+            shared = tuple(code for code in shared if isinstance(code, str))
+        return shared + self.missing_by_column.get(name, ())
+
+    @model_validator(mode="after")
+    def _check_columns(self) -> Self:
+        if not 1 <= len(self.markers) <= MAX_MARKERS:
+            raise InputError(
+                f"There are {len(self.markers):,} markers, and a model takes 1 to {MAX_MARKERS}. "
+                "Choose columns of numbers with markers=[...] (--markers)."
+            )
+        used = (*self.subject, *self.time_columns, *self.markers)
+        # Age at entry may be a covariate too, but a marker cannot explain itself.
+        for names in (used, self.markers + self.covariates):
+            name, count = Counter(names).most_common(1)[0]
+            if count > 1:
+                raise InputError(f"Column {name!r} is used twice. Give each column one role.")
+        for name in self.missing_by_column:
+            if name not in used + self.covariates:
+                raise unknown("column in use", name, used + self.covariates)
+        for name in (*self.bounds, *self.directions):
+            if name not in self.markers:
+                raise unknown("marker", name, self.markers)
+        for name, (lower, upper) in self.bounds.items():
+            if lower is not None and upper is not None and lower >= upper:
+                raise InputError(
+                    f"The bounds of {name!r} are {lower:g} and {upper:g}. Give the lower one first."
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _check_time(self) -> Self:
+        if (self.kind == "elapsed") != bool(self.elapsed) or bool(self.elapsed) != bool(
+            self.elapsed_unit
+        ):
+            raise InputError(
+                "Give elapsed time with its unit, as in elapsed='day', elapsed_unit='days' "
+                "(--elapsed, --elapsed-unit)."
+            )
+        if self.birth and self.kind != "dates":
+            raise InputError(
+                f"A date of birth needs dates of visits, and column {self.time!r} holds none. "
+                "Leave out birth= (--birth), or write the dates as 2020-12-31."
+            )
+        if self.kind != "numbers":
+            for unit in (self.unit, self.elapsed_unit):
+                if unit and unit not in DAYS_IN:
+                    raise unknown("time unit", unit, DAYS_IN)
+        return self

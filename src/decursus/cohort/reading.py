@@ -1,0 +1,213 @@
+"""The three ways in: a cohort to fit, a history to forecast from, and times to forecast at."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import ValidationError
+
+from decursus.base.errors import InputError
+from decursus.cohort import subjects
+from decursus.cohort.cells import decimal_mark, is_numeric
+from decursus.cohort.cohort import Cohort, check_markers_vary
+from decursus.cohort.columns import column, find, wide_table
+from decursus.cohort.dates import is_dates
+from decursus.cohort.layout import Codes, Layout
+from decursus.cohort.tables import Source, read_table
+from decursus.cohort.times import read_clock, to_axis
+from decursus.cohort.visits import read_visits
+
+Names = str | Sequence[str]
+Missing = float | str | Sequence[float | str]
+
+
+def read_cohort(
+    source: Source,
+    *,
+    subject: Names | None = None,
+    time: str | None = None,
+    markers: Names | None = None,
+    bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+    directions: Mapping[str, str] | None = None,
+    covariates: Names = (),
+    time_unit: str | None = None,
+    birth: str | None = None,
+    elapsed: str | None = None,
+    elapsed_unit: str | None = None,
+    missing: Missing | Mapping[str, Missing] = (),
+    decimal: str | None = None,
+    date_order: str | None = None,
+    sheet: str | None = None,
+) -> Cohort:
+    """Read and check a table with one row a visit.
+
+    Args:
+        source: A DataFrame, or a CSV, TSV, Excel, Parquet, SPSS, Stata or SAS file.
+        subject: The column or columns that identify a subject; `ID` by default.
+        time: Numbers in any unit, dates, or the time at entry; `TIME` by default.
+        markers: The columns to model; by default all other columns of numbers.
+        bounds: The range of a score, as in `{"MMSE": (0, 30)}`. Either side may be None.
+        directions: `"rising"` or `"falling"` by marker, to overrule what the fit finds.
+        covariates: Columns with one value a subject.
+        time_unit: The unit of `time`, or the one that dates are turned into (years).
+        birth: Dates of birth. Without them, dates count from each subject's first visit.
+        elapsed: Time since entry, which is added to `time`.
+        elapsed_unit: Its unit: hours, days, weeks, months or years.
+        missing: Codes for a missing value, as `[-4, 999]` or by column as `{"MMSE": [-1]}`.
+        decimal: `"."` or `","`, where the table leaves 1,234 in doubt.
+        date_order: `"dmy"` or `"mdy"`, where the table leaves 03/04/2020 in doubt.
+        sheet: The sheet of a workbook in which several could be meant.
+    """
+    subject_names, time_name = _names("ID" if subject is None else subject), time or "TIME"
+    chosen = () if markers is None else _names(markers)
+    roles = (*subject_names, time_name, *_names(covariates), *filter(None, (birth, elapsed)))
+    table = read_table(source, expect=(*roles, *chosen), sheet=sheet)
+    _check_defaults(table, subject, time)
+    for name in (*roles, *chosen):
+        column(table, name)
+
+    by_column = missing if isinstance(missing, Mapping) else {}
+    shared = () if isinstance(missing, Mapping) else _codes(missing)
+    notes = []
+    if markers is None:
+        taken = {find(table.columns, name) for name in roles}
+        others = [name for name in table if name not in taken and not name.startswith("Unnamed: ")]
+        chosen = tuple(name for name in others if is_numeric(column(table, name), shared))
+        if skipped := [name for name in others if name not in chosen]:
+            notes.append(f"Left out columns that are not numbers: {', '.join(skipped)}.")
+    dated = is_dates(column(table, time_name), shared)
+    layout = _layout(
+        subject=subject_names,
+        time=time_name,
+        markers=chosen,
+        kind="elapsed" if elapsed else "dates" if dated else "numbers",
+        time_unit=time_unit,
+        birth=birth,
+        elapsed=elapsed,
+        elapsed_unit=elapsed_unit,
+        bounds=_by_name("bounds", bounds, chosen),
+        directions=_by_name("directions", directions, chosen),
+        covariates=_names(covariates),
+        missing=shared,
+        missing_by_column={
+            name: _codes(codes)
+            for name, codes in _by_name("missing", by_column, (*roles, *chosen)).items()
+        },
+        decimal=decimal,
+        date_order=date_order,
+    )
+    cohort = read_visits(table, layout, from_file=not isinstance(source, pd.DataFrame))
+    check_markers_vary(cohort)
+    if len(unseen := np.delete(cohort.ids, cohort.subject)):
+        notes.append(f"Left out {subjects.named(unseen)}, with no timed value of any marker.")
+        cohort = cohort.take(np.ones(len(cohort.time), bool))
+    return replace(cohort, notes=(*cohort.notes, *notes))
+
+
+def read_history(source: Cohort | Source, layout: Layout, *, sheet: str | None = None) -> Cohort:
+    """Read old or new subjects by a model's layout. They may lack markers, or all values."""
+    if isinstance(source, Cohort):
+        return _realign(source, layout)
+    table = read_table(source, expect=(*layout.subject, layout.time, *layout.markers), sheet=sheet)
+    return read_visits(table, layout, from_file=not isinstance(source, pd.DataFrame))
+
+
+def read_times(source: Source, history: Cohort) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """Read the times to forecast at.
+
+    Returns the columns `subject` and `time` as the user gave them, each row's index into
+    `history.ids`, and its time on the model's axis.
+    """
+    layout, from_file = history.layout, not isinstance(source, pd.DataFrame)
+    table = read_table(source, expect=(*layout.subject, layout.visit_time))
+    labels = subjects.read_labels(table, layout.subject, from_file=from_file)
+    known = history.subject_columns(np.arange(len(history.ids)))
+    index = pd.Index(subjects.keys(known)).get_indexer(subjects.keys(labels))
+    ids = subjects.identifiers(labels)
+    if (index < 0).any():
+        raise InputError(
+            f"The history lacks {subjects.named(pd.unique(ids[index < 0]))}. Add their visits to "
+            f"it, or spell them as it does ({subjects.named(history.ids[:3])})."
+        )
+    cells = column(table, layout.visit_time)
+    clock = read_clock(cells, layout, decimal_mark([cells]) or layout.decimal)
+    time = to_axis(layout, clock, None if history.origins is None else history.origins[index])
+    if np.isnan(time).any():
+        row = np.argmax(np.isnan(time))
+        raise InputError(
+            f"Row {table.index[row]} of the times to forecast at cannot be placed in time. Give "
+            f"subject {ids[row]} a {layout.visit_time!r}, there and in the history."
+        )
+    as_typed = not from_file or layout.kind == "dates"
+    echo = {
+        "subject": labels.iloc[:, 0] if labels.shape[1] == 1 else ids,
+        "time": cells.reset_index(drop=True) if as_typed else clock,
+    }
+    return pd.DataFrame(echo), index, time
+
+
+def _realign(cohort: Cohort, layout: Layout) -> Cohort:
+    own = cohort.layout
+    # How ambiguous cells are spelled belongs to the user's files, not to the model.
+    spelling = {
+        name: getattr(own, name) or getattr(layout, name) for name in ("decimal", "date_order")
+    }
+    layout = layout.model_copy(update=spelling)
+    if own == layout:
+        return cohort
+    axes = [(each.kind, bool(each.birth), each.elapsed_unit) for each in (own, layout)]
+    units = {each.unit for each in (own, layout) if each.time_unit or each.kind != "numbers"}
+    if axes[0] != axes[1] or len(units) > 1 or len(own.subject) != len(layout.subject):
+        raise InputError(
+            f"The cohort has {', '.join(own.subject + own.time_columns)} ({own.unit}), and the "
+            f"model needs {', '.join(layout.subject + layout.time_columns)} ({layout.unit}). "
+            "Pass the table itself, or read it with the options used for the fit."
+        )
+    names = zip(own.subject + own.time_columns, layout.subject + layout.time_columns, strict=True)
+    table = cohort.to_frame().rename(columns=dict(names))
+    realigned = read_visits(table, layout, from_file=False)
+    return replace(realigned, notes=tuple(dict.fromkeys(cohort.notes + realigned.notes)))
+
+
+def _check_defaults(table: pd.DataFrame, subject: Names | None, time: str | None) -> None:
+    for given, default, option in ((subject, "ID", "subject"), (time, "TIME", "time")):
+        if given is None and not find(table.columns, default):
+            wide = wide_table(table.columns) if option == "time" else None
+            listed = ", ".join(table.columns[:20]) + (", …" if table.shape[1] > 20 else "")
+            raise InputError(
+                f"The table has no column {default!r}. Name its {option} column with {option}= "
+                f"(--{option}), from: {listed}.{f' {wide}' if wide else ''}"
+            )
+
+
+def _names(names: Names) -> tuple[str, ...]:
+    several = isinstance(names, Iterable) and not isinstance(names, str)
+    return tuple(str(name).strip() for name in (names if several else [names]))
+
+
+def _codes(missing: Missing) -> Codes:
+    several = isinstance(missing, Iterable) and not isinstance(missing, str)
+    given = pd.Series(list(missing) if several else [missing], dtype=object).dropna()  # type: ignore[arg-type]
+    numbers = pd.to_numeric(given, errors="coerce").astype(float)
+    pairs = zip(given, numbers, strict=True)
+    return tuple(number if np.isfinite(number) else str(code).strip() for code, number in pairs)
+
+
+def _by_name(option: str, given: Mapping[str, Any] | None, names: Sequence[str]) -> dict[str, Any]:
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"{option}= takes a dictionary with an entry for each column it concerns.")
+    distinct = dict.fromkeys(names)
+    return {find(distinct, str(name)) or name: value for name, value in (given or {}).items()}
+
+
+def _layout(**fields: Any) -> Layout:
+    try:
+        return Layout(**fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        if isinstance(cause := first.get("ctx", {}).get("error"), InputError):
+            raise cause from None
+        option = " of ".join(str(part) for part in first["loc"][:2])
+        raise InputError(f"Cannot use {first['input']!r} as {option}. {first['msg']}.") from None

@@ -1,0 +1,81 @@
+"""Who each row belongs to, and what is constant for a subject."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from decursus.base.errors import InputError
+from decursus.cohort.cells import as_text
+from decursus.cohort.columns import column
+
+
+def read_labels(table: pd.DataFrame, names: Sequence[str], *, from_file: bool) -> pd.DataFrame:
+    """The subject columns. A file's labels become integers where that loses nothing (not 007)."""
+    labels = {}
+    for name in names:
+        label = column(table, name)
+        position, distinct = pd.factorize(label, use_na_sentinel=False)
+        text = _spelling(pd.Series(distinct))
+        empty = (text == "").to_numpy(bool)[position]
+        if empty.any():
+            raise InputError(
+                f"Row {table.index[np.argmax(empty)]} has no subject in column {name!r}. "
+                "Give every row its subject, or remove the row."
+            )
+        if from_file and text.str.fullmatch(r"(?:0|-?[1-9]\d{0,17})").all():
+            label = text.astype("int64").take(position)
+        labels[name] = label.reset_index(drop=True)
+    return pd.DataFrame(labels)
+
+
+def keys(labels: pd.DataFrame) -> np.ndarray:
+    """Text that is equal for the same subject, as 7, 7.0 or "7", and sorts 9 before 10."""
+    parts = []
+    for name in labels:
+        position, distinct = pd.factorize(labels[name])
+        spelled = _spelling(pd.Series(distinct)).tolist()
+        sortable = [f"0{len(each):03}{each}" if each.isdigit() else f"1{each}" for each in spelled]
+        parts.append(np.array(sortable, object)[position])
+    return (
+        parts[0]
+        if len(parts) == 1
+        else np.array(list(map("\x1f".join, zip(*parts, strict=True))), object)
+    )
+
+
+def group(labels: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
+    """Each row's subject index, and one row of labels a subject, in canonical order."""
+    subject, _ = pd.factorize(keys(labels), sort=True)
+    first = np.unique(subject, return_index=True)[1]
+    return subject, labels.iloc[first].reset_index(drop=True)
+
+
+def identifiers(labels: pd.DataFrame) -> np.ndarray:
+    """One label a row: the user's own, or several joined as in 647/Left."""
+    first, *others = (labels[name] for name in labels)
+    if not others:
+        return first.to_numpy()
+    return _spelling(first).str.cat([_spelling(each) for each in others], sep="/").to_numpy(object)
+
+
+def per_subject(
+    values: pd.Series, subject: np.ndarray, ids: np.ndarray, *, remedy: str
+) -> pd.Series:
+    """The one value of each subject, which may stand on only some of their rows."""
+    groups = values.groupby(subject, observed=True)
+    distinct = groups.nunique().to_numpy()
+    for wrong, problem in ((distinct > 1, "changes within"), (distinct == 0, "is missing for")):
+        if wrong.any():
+            raise InputError(f"Column {values.name!r} {problem} {named(ids[wrong])}. {remedy}")
+    return groups.first().reset_index(drop=True)
+
+
+def named(ids: Sequence[object] | np.ndarray) -> str:
+    """The first few subjects, for a message."""
+    more = f" and {len(ids) - 5:,} more" if len(ids) > 5 else ""
+    return f"subject{'s' * (len(ids) > 1)} {', '.join(map(str, ids[:5]))}{more}"
+
+
+def _spelling(labels: pd.Series) -> pd.Series:
+    return as_text(labels).str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
