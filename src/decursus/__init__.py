@@ -1,1 +1,32 @@
 """Disease progression modelling: the typical course, each person's place on it, and forecasts."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from decursus.base.errors import InputError
+    from decursus.cohort import Cohort, read_cohort
+    from decursus.course.fitting import fit
+    from decursus.course.model import Model, load
+
+__all__ = ["Cohort", "InputError", "Model", "fit", "load", "read_cohort"]
+
+# Names are imported on first use, so that `decursus --help` need not wait for JAX.
+_HOMES = {
+    "Cohort": "cohort",
+    "InputError": "base.errors",
+    "Model": "course.model",
+    "fit": "course.fitting",
+    "load": "course.model",
+    "read_cohort": "cohort",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'decursus' has no attribute {name!r}")
+    return getattr(import_module(f"decursus.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,20 @@
+"""What lets one formula serve both compiled JAX code and plain NumPy."""
+
+from typing import Any
+
+import numpy as np
+
+Tensor = Any  # a NumPy array, a JAX array or a tracer
+
+
+def namespace(*arrays: Tensor) -> Any:
+    """`jax.numpy` if any of the arrays is JAX's, and otherwise NumPy."""
+    spaces = (x.__array_namespace__() for x in arrays if hasattr(x, "__array_namespace__"))
+    return next((space for space in spaces if space is not np), np)
+
+
+def total(x: Tensor) -> Tensor:
+    """The sum over the leading axis. Short sums are written out, so that XLA fuses them."""
+    if 0 < len(x) <= 8:
+        return sum(x[1:], x[0])
+    return x.sum(axis=0)

@@ -1,0 +1,140 @@
+"""What a fit leaves behind: the parameters with their units, and the record of the run."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat
+
+from decursus.base.errors import InputError, unknown
+from decursus.cohort import Layout
+from decursus.cohort.scales import Scale
+from decursus.course.density import Course
+from decursus.course.effects import Effects
+from decursus.course.frame import Clock
+from decursus.course.options import Options
+from decursus.inference.density import Parameters, on_lanes
+
+HORIZON = 200.0  # in model time: far past the end of any course
+
+
+class Doubt(BaseModel):
+    """A reason not to trust a fit, and what to do about it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    reason: str
+    remedy: str
+
+
+class Design(BaseModel):
+    """How the training cohort was followed, in the table's time."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    entry_mean: float
+    entry_sd: NonNegativeFloat
+    spacing: NonNegativeFloat
+
+
+class Record(BaseModel):
+    """How a fit went. `dimension` is the number of parameters that AIC and BIC count."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    subjects: int
+    visits: int
+    values: int
+    iterations: int
+    doubts: tuple[Doubt, ...]
+    log_likelihood: float
+    log_likelihood_error: float
+    dimension: float
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion."""
+        return 2 * (self.dimension - self.log_likelihood)
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion."""
+        return float(np.log(self.subjects) * self.dimension - 2 * self.log_likelihood)
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """All that a forecast needs. Marker axes follow the order of `scales`.
+
+    The covariance of the flattened parameters is `root @ root.T`.
+    """
+
+    layout: Layout
+    options: Options
+    scales: dict[str, Scale]
+    clock: Clock
+    design: Design
+    course: Course
+    theta: Parameters
+    root: np.ndarray
+
+    @property
+    def markers(self) -> tuple[str, ...]:
+        """The markers, in the user's order."""
+        return self.layout.markers
+
+    def axis(self, marker: str) -> int:
+        """Where a marker lies on the model's arrays."""
+        if marker not in self.scales:
+            raise unknown("marker", marker, self.markers)
+        return list(self.scales).index(marker)
+
+    def to_table(self, scaled: np.ndarray, *, bounded: bool = True) -> np.ndarray:
+        """From the model's units and marker order to the user's, within each marker's bounds."""
+        values = [self.scales[name].inverse(scaled[self.axis(name)]) for name in self.markers]
+        if bounded:
+            values = [np.clip(y, *self.limits(k)) for k, y in zip(self.markers, values, strict=True)]
+        return np.array(values)
+
+    def limits(self, marker: str) -> tuple[float, float]:
+        """A marker's bounds. One that only ever had one sign, as Box-Cox assumes, keeps it."""
+        scale = self.scales[marker]
+        sign = np.sign(scale.centre) if scale.family == "box-cox" else 0
+        low, high = self.layout.bounds.get(marker, (None, None))
+        return (
+            low if low is not None else 0.0 if sign > 0 else -np.inf,
+            high if high is not None else 0.0 if sign < 0 else np.inf,
+        )
+
+    def typical(self, stage: np.ndarray, theta: Parameters | None = None) -> np.ndarray:
+        """The typical subject's markers at (a, b) stages, in the model's units."""
+        return self.course.expected(theta or on_lanes(self.theta), self.nobody(), stage)
+
+    def nobody(self) -> Effects:
+        """The effects of the typical subject, whose stage is their time."""
+        return Effects(np.zeros(()), np.ones(()), np.zeros((self.course.population.sources, 1, 1)))
+
+    def onset_stage(self, theta: Parameters | None = None) -> np.ndarray:
+        """The stage whose passing is called onset: the model's own, or the user's anchor."""
+        theta = theta or on_lanes(self.theta)
+        for marker, value in (self.options.onset_at or {}).items():
+            return self.crossing(theta, self.nobody(), marker, value)
+        return theta["onset"]
+
+    def crossing(self, theta: Parameters, effects: Effects, marker: str, value: float) -> np.ndarray:
+        """The model time at which a noise-free marker passes a value, by bisection on the stage.
+
+        It is infinite for a curve that never gets there, or has always been past it.
+        """
+        if not np.isfinite(value):
+            raise InputError(f"The threshold for {marker!r} must be a number, not {value}.")
+        axis, target = self.axis(marker), self.scales[marker].forward(np.array(value, float))
+        path = self.course.trajectory.path(theta, effects)
+
+        def past(stage: np.ndarray) -> np.ndarray:
+            return self.course.trajectory.at(path, effects.time_at(stage))[axis] > target
+
+        always, ever = past(np.full((1, 1), -HORIZON)), past(np.full((1, 1), HORIZON))
+        stage = np.zeros(ever.shape)
+        for step in HORIZON / 2.0 ** np.arange(1, 29):
+            stage += np.where(past(stage), -step, step)
+        return np.select([always, ~ever], [-np.inf, np.inf], effects.time_at(stage))

@@ -1,0 +1,130 @@
+"""The fitted model, as users hold it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from decursus.base.errors import InputError
+from decursus.cohort import Cohort, read_history, read_times
+from decursus.course import file, forecast, simulation, subjects, summary
+from decursus.course.fitted import Fitted, Record
+from decursus.course.parameters import parameter_table
+
+Table = pd.DataFrame | str | PathLike
+History = Cohort | Table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A typical course, and how subjects vary about it. It holds no subject's data.
+
+    A `history` is a cohort, a DataFrame or a path, with the visits of old or new subjects.
+    """
+
+    fitted: Fitted
+    record: Record | None  # an imported model has none
+
+    @property
+    def markers(self) -> tuple[str, ...]:
+        """The names of the markers."""
+        return self.fitted.markers
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Every choice as resolved. `fit` accepts them back."""
+        return self.fitted.options.model_dump()
+
+    @property
+    def converged(self) -> bool | None:
+        """The verdict, which `summary` explains. An imported model has none."""
+        return not self.record.doubts if self.record else None
+
+    @property
+    def log_likelihood(self) -> float:
+        """The marginal log-likelihood of the training table, in the table's own units."""
+        return self.record.log_likelihood if self.record else np.nan
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion."""
+        return self.record.aic if self.record else np.nan
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion, with subjects as the sample size."""
+        return self.record.bic if self.record else np.nan
+
+    @property
+    def parameters(self) -> pd.DataFrame:
+        """Estimate, standard error, 95% interval and unit of each parameter."""
+        return parameter_table(self.fitted)
+
+    def summary(self) -> str:
+        """The model, the verdict and the parameters, with how to read them."""
+        return summary.summary(self.fitted, self.record, self.parameters)
+
+    def subjects(self, history: History, *, level: float = 0.9, seed: int = 0) -> pd.DataFrame:
+        """Each subject's onset, pace and shifts: posterior medians and intervals."""
+        return subjects.place(self.fitted, self.read(history), level=level, seed=seed)
+
+    def forecast(
+        self,
+        history: History,
+        *,
+        at: Table | None = None,
+        ahead: float | Sequence[float] | None = None,
+        level: float = 0.9,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """What will be measured, or would have been: medians, and intervals that include noise.
+
+        `at` is a table with the subject and time columns. `ahead` counts from each subject's last
+        visit, in the model's unit of time.
+        """
+        cohort = self.read(history)
+        if at is not None and ahead is None:
+            rows, who, time = read_times(at, cohort)
+        elif ahead is not None and at is None:
+            rows, who, time = forecast.after_last_visit(cohort, ahead)
+        else:
+            raise InputError("Say when, with either `at` (a table) or `ahead` (such as [1, 2, 5]).")
+        found = forecast.predict(self.fitted, cohort, who, time, level=level, seed=seed)
+        return forecast.as_table(rows, self.markers, found)
+
+    def time_to(
+        self, history: History, thresholds: dict[str, float], *, level: float = 0.9, seed: int = 0
+    ) -> pd.DataFrame:
+        """When each subject's curve passes each threshold, such as {"MMSE": 24}.
+
+        The time is infinite where the curve never gets there.
+        """
+        return subjects.time_to(self.fitted, self.read(history), thresholds, level=level, seed=seed)
+
+    def simulate(
+        self, *, subjects: int = 200, visits: int = 5, spacing: float | None = None, seed: int = 0
+    ) -> pd.DataFrame:
+        """A table of new subjects. Visits are as far apart as in training, or `spacing`."""
+        return simulation.simulate(
+            self.fitted, subjects=subjects, visits=visits, spacing=spacing, seed=seed
+        )
+
+    def read(self, history: History) -> Cohort:
+        """A history, read as the training table was."""
+        return read_history(history, self.fitted.layout)
+
+    def save(self, path: str | PathLike) -> None:
+        """Write the model as JSON."""
+        file.write(path, self.fitted, self.record)
+
+    def __repr__(self) -> str:
+        lines = [*summary.describe(self.fitted, self.record), *summary.verdict(self.record)]
+        return "\n".join(lines)
+
+
+def load(path: str | PathLike) -> Model:
+    """Read a model that `Model.save` wrote."""
+    return Model(*file.read(path))

@@ -1,0 +1,111 @@
+"""Subjects' posteriors: onset, pace, shifts, and when a marker will cross a threshold."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from decursus.base.errors import InputError
+from decursus.cohort import Cohort
+from decursus.course.effects import Effects, effects_of
+from decursus.course.fitted import Fitted
+from decursus.course.frame import encode
+from decursus.inference.blocks import Part
+from decursus.inference.density import Parameters, on_lanes
+from decursus.inference.posterior import over_posteriors
+from decursus.inference.scores import single
+
+DRAWS = 1024
+SIDES = ("", "_lower", "_upper")
+
+
+class Posterior(NamedTuple):
+    """Draws for the subjects at `index`. Arrays end in (subjects, draws)."""
+
+    index: np.ndarray
+    theta: Parameters
+    effects: Effects
+    rng: np.random.Generator
+
+
+Summary = Callable[[Posterior], tuple[np.ndarray, np.ndarray]]
+
+
+def summarise_posteriors(
+    summary: Summary, fitted: Fitted, history: Cohort, *, seed: int, draws: int = DRAWS
+) -> np.ndarray:
+    """Collect `positions, results = summary(posterior)` over blocks, along the last axis."""
+    subjects = encode(history, fitted.scales, fitted.clock)
+    observation = replace(fitted.course.observation, intervals=bool(history.censored.any()))
+    course = replace(fitted.course, observation=observation)
+    theta = on_lanes(single(fitted.theta))
+
+    def of_block(part: Part, z: np.ndarray, rng: np.random.Generator) -> tuple:
+        pivot = subjects.traits["pivot"][part.index, None].astype(np.float32)
+        effects = effects_of(np.ascontiguousarray(z.swapaxes(1, 2)), pivot)
+        return summary(Posterior(part.index, theta, effects, rng))
+
+    pieces = over_posteriors(of_block, course, fitted.theta, subjects, draws=draws, seed=seed)
+    positions, results = (np.concatenate(x, axis=-1) for x in zip(*pieces, strict=True))
+    return results[..., np.argsort(positions)]
+
+
+def quantiles(draws: np.ndarray, level: float) -> np.ndarray:
+    """The median and the central interval over the last axis, on a new second-to-last axis."""
+    if not 0 < level < 1:
+        raise InputError(f"level must lie between 0 and 1, such as 0.9, not {level}.")
+    ranks = (np.array([0.5, (1 - level) / 2, (1 + level) / 2]) * draws.shape[-1]).astype(int)
+    return np.sort(draws)[..., ranks].swapaxes(-1, -2)
+
+
+def place(fitted: Fitted, history: Cohort, *, level: float, seed: int) -> pd.DataFrame:
+    """Onset, pace and shifts. A shift is how far a marker is from typical at the subject's onset."""
+    stage = fitted.onset_stage().astype(np.float32)
+
+    def summary(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
+        onset = posterior.effects.time_at(stage)
+        at_onset = fitted.course.expected(posterior.theta, posterior.effects, onset)
+        draws = np.stack([onset, posterior.effects.pace, *at_onset])
+        return posterior.index, quantiles(draws, level)
+
+    onset, pace, *at_onset = summarise_posteriors(summary, fitted, history, seed=seed, draws=512)
+    found = {"onset": fitted.clock.inverse(onset), "pace": pace.astype(float)}
+    if fitted.course.population.sources:
+        shifts = fitted.to_table(np.array(at_onset)) - fitted.to_table(fitted.typical(stage))
+        for marker, shift in zip(fitted.markers, shifts, strict=True):
+            found[f"shift_{marker}"] = in_order(shift)
+    columns = {name + side: x[i] for name, x in found.items() for i, side in enumerate(SIDES)}
+    return pd.DataFrame({"subject": history.ids} | columns)
+
+
+def in_order(triple: np.ndarray) -> np.ndarray:
+    """Median, lower and upper, after a falling marker's scale has swapped the last two."""
+    return np.concatenate([triple[:1], np.sort(triple[1:], axis=0)])
+
+
+def time_to(
+    fitted: Fitted, history: Cohort, thresholds: dict[str, float], *, level: float, seed: int
+) -> pd.DataFrame:
+    """When each subject's noise-free curve passes each threshold."""
+    if not thresholds:
+        raise InputError('Give at least one threshold, such as {"MMSE": 24}.')
+
+    def summary(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
+        _, theta, effects, _ = posterior
+        times = [fitted.crossing(theta, effects, *item) for item in thresholds.items()]
+        return posterior.index, quantiles(np.array(times), level)
+
+    times = fitted.clock.inverse(summarise_posteriors(summary, fitted, history, seed=seed, draws=512))
+    median, lower, upper = times.transpose(1, 2, 0).reshape(3, -1)
+    return pd.DataFrame(
+        {
+            "subject": np.repeat(history.ids, len(thresholds)),
+            "marker": list(thresholds) * len(history.ids),
+            "threshold": list(thresholds.values()) * len(history.ids),
+            "median": median,
+            "lower": lower,
+            "upper": upper,
+        }
+    )

@@ -1,0 +1,85 @@
+"""A fit in words."""
+
+import textwrap
+
+import numpy as np
+import pandas as pd
+
+from decursus.course.fitted import Fitted, Record
+
+MEANINGS = {
+    "onset_mean": "Onset: when a subject passes the reference point. Mean and SD over subjects.",
+    "log_pace_sd": "Pace: speed relative to the typical subject's. SD of its logarithm.",
+    "at_onset": "The reference point: the typical subject's markers at onset.",
+    "rate": "The typical subject's rate of change at onset.",
+    "noise": "SD of a measurement about the subject's own curve, at the marker's median.",
+    "source_1": "Sources: independent patterns of being ahead on some markers and behind on "
+    "others. Each row is the effect of one SD at onset.",
+}
+
+
+def summary(fitted: Fitted, record: Record | None, table: pd.DataFrame) -> str:
+    """The model, the verdict, the parameters and how to read them."""
+    head = [*describe(fitted, record), "", *verdict(record)]
+    paragraphs = [*head, "", *_table(table), "", *reading(fitted, table)]
+    return "\n".join(
+        line if line.startswith("  ") else textwrap.fill(line, 96) for line in paragraphs
+    )
+
+
+def describe(fitted: Fitted, record: Record | None) -> list[str]:
+    """The model and its data."""
+    options, layout = fitted.options, fitted.layout
+    ways = {name: "rises" if fitted.scales[name].rising else "falls" for name in fitted.markers}
+    lines = [
+        f"Disease course model ({options.preset}): {options.curve} curves, "
+        f"{options.sources} source{'s' * (options.sources != 1)}",
+        "Markers: " + ", ".join(f"{name} ({way})" for name, way in ways.items()),
+        f"Time: {layout.origin}, in {layout.unit}",
+    ]
+    if record:
+        lines += [
+            f"Data: {record.subjects:,} subjects, {record.visits:,} visits, {record.values:,} values",
+            f"Log-likelihood {record.log_likelihood:.1f} (± {record.log_likelihood_error:.1f}), "
+            f"{record.dimension:.1f} parameters, AIC {record.aic:.1f}, BIC {record.bic:.1f}",
+        ]
+    return lines
+
+
+def verdict(record: Record | None) -> list[str]:
+    """Whether the fit converged and, if not, each reason with its remedy."""
+    if record is None:
+        return ["Imported, so there is no verdict and there are no standard errors."]
+    if not record.doubts:
+        return [f"Converged after {record.iterations} iterations."]
+    return ["NOT CONVERGED.", *(f"{doubt.reason} {doubt.remedy}" for doubt in record.doubts)]
+
+
+def reading(fitted: Fitted, table: pd.DataFrame) -> list[str]:
+    """What onset and pace mean in this model."""
+    estimate = table["estimate"]
+    values = [f"{name} {estimate[f'at_onset[{name}]']:.3g}" for name in fitted.markers[:8]]
+    reach = np.exp(1.645 * estimate["log_pace_sd"])
+    lines = [
+        f"Onset is not first symptoms: it is when the typical course has {', '.join(values)}"
+        f"{', …' if len(fitted.markers) > 8 else '.'} Nine in ten subjects have a pace between "
+        f"{1 / reach:.2f} and {reach:.2f}."
+    ]
+    if table["se"]["onset_mean"] > estimate["onset_sd"] / 3 and not fitted.options.onset_at:
+        lines.append(
+            "That reference point is only weakly identified. To compare onsets between fits, "
+            "anchor it at a value of one marker with onset_at."
+        )
+    return lines
+
+
+def _table(table: pd.DataFrame) -> list[str]:
+    width = max(map(len, table.index))
+    lines = [f"  {'':{width}}  {'estimate':>10} {'SE':>10}  {'95% interval':^23}  unit"]
+    unexplained = dict(MEANINGS)
+    for name, (estimate, se, lower, upper, unit) in table.iterrows():
+        if meaning := unexplained.pop(name.partition("[")[0], None):
+            lines.append(meaning)
+        numbers = f"{estimate:10.4g} {se:10.2g}  {lower:10.4g} … {upper:<10.4g}"
+        lines.append(f"  {name:{width}}  {numbers}  {unit}")
+    return lines

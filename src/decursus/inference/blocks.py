@@ -1,0 +1,83 @@
+"""Cut ragged subjects into blocks of fixed shape, and spread blocks over the cores."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import numpy as np
+
+from decursus.inference.density import Block, Subjects, starts
+
+WIDE, NARROW = 64, 8  # subjects in a block: a wide one still fits the cache
+CAPACITY = 32  # visits that a block has room for, unless its subjects need more
+
+T = TypeVar("T")
+
+
+class Part(NamedTuple):
+    """A block, and which subjects fill it. Spare places at its end repeat the last of them."""
+
+    index: np.ndarray
+    block: Block
+
+
+def split(subjects: Subjects) -> list[Part]:
+    """Blocks of subjects with similar numbers of visits, so that little work goes on padding."""
+    order = np.argsort(-subjects.counts, kind="stable")
+    counts = subjects.counts[order]
+    # A few very long subjects would hold up a whole wide block, so they get narrow ones.
+    typical = counts[min(WIDE, len(counts)) // 2]
+    long = int(np.sum(counts > max(CAPACITY, 4 * typical)))
+    return _cut(subjects, order[:long], NARROW) + _cut(subjects, order[long:], WIDE)
+
+
+def _cut(subjects: Subjects, order: np.ndarray, width: int) -> list[Part]:
+    capacity = CAPACITY
+    while capacity < subjects.counts[order].max(initial=0):
+        capacity *= 4
+    first = starts(subjects.counts)
+    parts = []
+    for start in range(0, len(order), width):
+        index = order[start : start + width]
+        filled = np.pad(index, (0, width - len(index)), mode="edge")
+        counts = subjects.counts[filled]
+        # Padding repeats a real visit, so that it is valid on any manifold.
+        rows = first[filled] + np.minimum(np.arange(capacity)[:, None], counts - 1)
+        block = Block(
+            counts[None].astype(np.int32),
+            {name: _single(trait[..., None, filled]) for name, trait in subjects.traits.items()},
+            {name: _by_visit(column, rows) for name, column in subjects.visits.items()},
+        )
+        parts.append(Part(index, jax.device_put(block)))
+    return parts
+
+
+def _by_visit(column: np.ndarray, rows: np.ndarray) -> Any:
+    if column.shape[-1] == 0:
+        column = np.zeros((*column.shape[:-1], 1))
+    return _single(np.moveaxis(column[..., rows], -2, 0)[..., None, :])
+
+
+def _single(array: np.ndarray) -> Any:
+    return np.ascontiguousarray(array, dtype=np.float32)
+
+
+def join(parts: list[Part], pieces: Iterable[np.ndarray]) -> np.ndarray:
+    """Results by block, with subjects on the last axis, put back in the subjects' order."""
+    kept = [piece[..., : len(part.index)] for part, piece in zip(parts, pieces, strict=True)]
+    order = np.argsort(np.concatenate([part.index for part in parts]))
+    return np.concatenate(kept, axis=-1)[..., order]
+
+
+def in_parallel(work: Callable[..., T], *columns: Iterable[Any]) -> list[T]:
+    """`map` on threads: a compiled step uses one core, and lets go of the interpreter."""
+    return list(_pool(os.getpid()).map(work, *columns))
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(min(8, os.cpu_count() or 1), thread_name_prefix="decursus")

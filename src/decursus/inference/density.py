@@ -1,0 +1,139 @@
+"""What the engine asks of a model, and the arrays that it hands over.
+
+Inside a log density every array ends in two axes, (chains, subjects), of which either may have
+length 1. Whatever is summed then lies on a leading axis, and the CPU works on whole vectors.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+Parameters = dict[str, Any]
+
+
+class Subjects(NamedTuple):
+    """Ragged data, with subjects or visits on the last axis. Visits are sorted by subject."""
+
+    counts: np.ndarray
+    traits: dict[str, np.ndarray]
+    visits: dict[str, np.ndarray]
+
+    def take(self, index: np.ndarray) -> "Subjects":
+        """The given subjects, in the given order, with repeats allowed."""
+        counts = self.counts[index]
+        rows = np.repeat(starts(self.counts)[index] - starts(counts), counts)
+        rows += np.arange(counts.sum())
+        return Subjects(
+            counts,
+            {name: trait[..., index] for name, trait in self.traits.items()},
+            {name: column[..., rows] for name, column in self.visits.items()},
+        )
+
+    @property
+    def owner(self) -> np.ndarray:
+        """The subject of each visit."""
+        return np.repeat(np.arange(len(self.counts)), self.counts)
+
+
+class Block(NamedTuple):
+    """A fixed number of subjects side by side. `visits[name][j]` holds everyone's j-th visit."""
+
+    counts: Array
+    traits: dict[str, Array]
+    visits: dict[str, Array]
+
+
+class Density(Protocol):
+    """A model for one subject. It is a JAX pytree, so that equal structures share compiled code."""
+
+    def log_density(self, theta: Parameters, z: Array, block: Block) -> Array:
+        """log p(visits, z | theta), in coordinates z that make the posterior nearly Gaussian."""
+
+    def guess(self, theta: Parameters, traits: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+        """A rough centre and spread of z before any visit is seen, each (effects, subjects)."""
+
+
+def starts(counts: np.ndarray) -> np.ndarray:
+    """The row of each subject's first visit."""
+    return np.cumsum(counts) - counts
+
+
+def flatten(theta: Parameters) -> np.ndarray:
+    """All parameters in one vector, in the order of their sorted names."""
+    return np.concatenate([np.ravel(theta[name]) for name in sorted(theta)])
+
+
+def unflatten(vector: Any, like: Parameters) -> Parameters:
+    """The inverse of `flatten`. Further axes of `vector` stay at the end of every parameter."""
+    theta, start = {}, 0
+    for name in sorted(like):
+        stop = start + np.size(like[name])
+        theta[name] = vector[start:stop].reshape(np.shape(like[name]) + vector.shape[1:])
+        start = stop
+    return theta
+
+
+def on_lanes(theta: Parameters) -> Parameters:
+    """Parameters that broadcast over chains and subjects."""
+    return {name: value[..., None, None] for name, value in theta.items()}
+
+
+Step = Callable[[Any, Any, Any, dict[str, Array]], tuple[Any, Array]]
+
+
+def _visit(step: Step, model: Any, block: Block, j: Array, shared: Any, state: Any) -> Any:
+    visit = {name: column[j] for name, column in block.visits.items()}
+    state, term = step(model, shared, state, visit)
+    return state, jnp.where(j < block.counts, term, 0.0)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def sum_over_visits(step: Step, model: Any, shared: Any, state: Any, block: Block) -> Array:
+    """Σ_j of the terms in `state, term = step(model, shared, state, visit_j)`.
+
+    The loop stops at the block's longest subject, so one compiled program serves any number of
+    visits. JAX cannot reverse such a loop, hence the explicit backward pass below. Gradients
+    reach `shared` and `state`.
+    """
+    return _forward(step, model, shared, state, block)[0]
+
+
+def _forward(step: Step, model: Any, shared: Any, state: Any, block: Block) -> tuple[Array, Any]:
+    visit = partial(_visit, step, model, block)
+
+    def advance(j: Array, carry: Any) -> Any:
+        state, total, history = carry
+        history = jax.tree.map(lambda past, now: past.at[j].set(now), history, state)
+        state, term = visit(j, shared, state)
+        return state, total + term, history
+
+    capacity = len(next(iter(block.visits.values())))
+    history = jax.tree.map(lambda leaf: jnp.zeros((capacity, *leaf.shape)), state)
+    total = jnp.zeros_like(jax.eval_shape(visit, 0, shared, state)[1])
+    _, total, history = lax.fori_loop(0, block.counts.max(), advance, (state, total, history))
+    return total, (model, shared, history, block)
+
+
+def _backward(step: Step, saved: Any, weight: Array) -> tuple[None, Any, Any, None]:
+    model, shared, history, block = saved
+    length = block.counts.max()
+
+    def retreat(back: Array, carry: Any) -> Any:
+        j = length - 1 - back
+        state = jax.tree.map(lambda past: past[j], history)
+        _, pull_back = jax.vjp(partial(_visit, step, model, block, j), shared, state)
+        to_shared, to_state = pull_back((carry[1], weight))
+        return jax.tree.map(jnp.add, carry[0], to_shared), to_state
+
+    last = jax.tree.map(lambda past: past[0], history)
+    zero = jax.tree.map(jnp.zeros_like, (shared, last))
+    to_shared, to_state = lax.fori_loop(0, length, retreat, zero)
+    return None, to_shared, to_state, None
+
+
+sum_over_visits.defvjp(_forward, _backward)

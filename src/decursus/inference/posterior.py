@@ -1,0 +1,49 @@
+"""Draws from each subject's posterior, at fixed parameters."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import numpy as np
+
+from decursus.base.progress import progress
+from decursus.inference.blocks import Part, in_parallel, split
+from decursus.inference.density import Density, Parameters, Subjects
+from decursus.inference.sampler import CHAINS, draw_noise, locate, sweep
+from decursus.inference.scores import single
+
+WARM_UP = 14
+
+T = TypeVar("T")
+
+
+def over_posteriors(
+    summarise: Callable[[Part, np.ndarray, np.random.Generator], T],
+    model: Density,
+    theta: Parameters,
+    subjects: Subjects,
+    *,
+    draws: int,
+    seed: int,
+) -> list[T]:
+    """`summarise(part, z, rng)` for each block, with z of shape (effects, draws, subjects).
+
+    Draws are reduced block by block, so memory does not grow with the cohort.
+    """
+    parts = split(subjects)
+    compiled = jax.device_put((model, single(theta)))
+
+    def sample(part: Part, rng: np.random.Generator) -> T:
+        chains = locate(model, single(theta), part.block, rng)
+        kept = []
+        for step in range(WARM_UP + draws // CHAINS):
+            noise = draw_noise(rng, chains)
+            chains, _ = sweep(*compiled, part.block, chains, noise, 2 / (step + 6))
+            kept.append(chains.z)
+        z = np.concatenate(kept[WARM_UP:], axis=1)[..., : len(part.index)]
+        summary = summarise(part, z, rng)
+        advance()
+        return summary
+
+    with progress("Placing subjects", total=len(parts)) as advance:
+        return in_parallel(sample, parts, np.random.default_rng(seed).spawn(len(parts)))
