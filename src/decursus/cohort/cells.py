@@ -48,11 +48,8 @@ def cell(column: pd.Series, wrong: np.ndarray) -> str:
 
 def decimal_mark(columns: Iterable[pd.Series]) -> str | None:
     """The decimal mark that the columns show beyond doubt, if they agree on one."""
-    texts = [as_text(column) for column in columns if column.dtype.kind == "O"]
-    if not any(text.str.contains(",", regex=False).any() for text in texts):
-        return None
-    sample = pd.concat([text.drop_duplicates().head(2000) for text in texts])
-    return _shown_mark(_unsigned(sample))
+    texts = [as_text(_sample(column)) for column in columns if column.dtype.kind == "O"]
+    return _shown_mark(_unsigned(pd.concat(texts))) if texts else None
 
 
 def parse_numbers(
@@ -98,9 +95,12 @@ def is_numeric(column: pd.Series, codes: Sequence[float | str] = ()) -> bool:
     if column.dtype.kind != "O":
         return column.dtype.kind in "biuf"
     text = as_text(column)
-    text = text[~is_missing(text, codes)]
-    sample = text.iloc[:: max(1, len(text) // 2000)]
+    sample = _sample(text[~is_missing(text, codes)])
     return 2 * parse_numbers(sample, decimal=".").unreadable.sum() <= len(sample)
+
+
+def _sample(column: pd.Series) -> pd.Series:
+    return column.iloc[:: max(1, len(column) // 2000)]
 
 
 def _cast(text: pd.Series) -> np.ndarray | None:
@@ -108,16 +108,16 @@ def _cast(text: pd.Series) -> np.ndarray | None:
     import pyarrow as pa
 
     try:
-        return np.array(pa.array(text).cast(pa.float64()), np.float64)
+        return np.asarray(pa.array(text).cast(pa.float64())).copy()
     except pa.ArrowInvalid:
         return None
 
 
 def _unsigned(text: pd.Series) -> pd.Series:
     text = text.str.replace("^(?:[<>]=?|[≤≥])? *[-+−–]?", "", regex=True)
-    return text.str.replace(
-        "(\\d)[ '’\u00a0\u202f\u2009](\\d{3})", r"\1\2", regex=True
-    ).str.replace("(\\d{4})[ '’\u00a0\u202f\u2009](\\d{3})", r"\1\2", regex=True)
+    return text.str.replace("(\\d)[ '’](\\d{3})", r"\1\2", regex=True).str.replace(
+        "(\\d{4})[ '’](\\d{3})", r"\1\2", regex=True
+    )
 
 
 def _fits(digits: pd.Series, pattern: str) -> np.ndarray:
@@ -133,7 +133,7 @@ def _shown_mark(digits: pd.Series) -> str | None:
 def _parse_typed(column: pd.Series, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
     """Numbers with limits (<8), typographic signs, digit groups or decimal commas."""
     position, distinct = pd.factorize(column)
-    text = pd.Series(distinct, dtype=TEXT)
+    text = pd.Series(distinct, dtype=TEXT).str.normalize("NFKC")
     digits = _unsigned(text)
     mark = _shown_mark(digits) or decimal
     either = _fits(digits, _EITHER)

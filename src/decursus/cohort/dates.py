@@ -13,6 +13,8 @@ from decursus.cohort.cells import TEXT, as_text, cell, is_missing, is_numeric
 _EPOCH = np.datetime64(0, "us")
 _DAY = np.timedelta64(1, "D")
 _COMPACT = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
+# A date in a spreadsheet cell that lost its format: days since 1899-12-30.
+_SERIAL, _SERIAL_OF_EPOCH = r"[1-5]\d{4}(?:\.\d+)?", 25569
 _YEAR_LAST = re.compile(r"(\d\d?)([-/. ]) ?(\d\d?)[-/. ] ?(?:\d{4}|\d\d)\b")
 # Without a year the parser would supply one, and "12 months" or "V1" would pass as dates.
 _HAS_YEAR = r".*(?:(?:1[89]|2[01])\d\d|\d[-/. ]*(?:\d\d?[-/. ]|[A-Za-z]{3,9}[-/., ]*)\d\d).*"
@@ -27,7 +29,8 @@ def is_dates(column: pd.Series, codes: Sequence[float | str] = ()) -> bool:
     if sample.empty:
         return False
     if is_numeric(sample):
-        return bool(sample.str.fullmatch(_COMPACT).all())
+        serial = "date" in str(column.name).lower() and sample.str.fullmatch(_SERIAL).all()
+        return bool(serial or sample.str.fullmatch(_COMPACT).all())
     return bool(sample.str.fullmatch(_HAS_YEAR).mean() > 0.5)
 
 
@@ -40,11 +43,13 @@ def read_dates(
     position, distinct = pd.factorize(as_text(column))
     text = pd.Series(distinct, dtype=TEXT)
     absent = is_missing(text, [c if isinstance(c, str) else f"{c:g}" for c in codes])
-    dated = text.str.fullmatch(_HAS_YEAR).to_numpy(bool) & ~text.str.fullmatch(r"\d{1,7}").to_numpy(
-        bool
-    )
+    text = text.str.replace(f"^({_COMPACT})\\.0$", r"\1", regex=True)
+    serial = text.str.fullmatch(_SERIAL).to_numpy(bool) & ~absent
+    serial_days = text[serial].astype(float).to_numpy() - _SERIAL_OF_EPOCH
+    dated = text.str.fullmatch(_HAS_YEAR) & ~text.str.fullmatch(r"\d{1,7}(?:\.\d+)?")
     text = text.where(dated & ~absent, "")
     days = _days(pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True))
+    days[serial] = serial_days
     rest = np.isnan(days) & (text != "").to_numpy(bool)
     if rest.any():
         day_first = _day_first(text[rest], order, column)

@@ -55,7 +55,8 @@ def read_cohort(
         birth: Dates of birth. Without them, dates count from each subject's first visit.
         elapsed: Time since entry, which is added to `time`.
         elapsed_unit: Its unit: hours, days, weeks, months or years.
-        missing: Codes for a missing value, as `[-4, 999]` or by column as `{"MMSE": [-1]}`.
+        missing: Codes for a missing value, as `[-4, 999]` or by column as `{"MMSE": [-1]}`,
+            where `"*"` stands for all columns.
         decimal: `"."` or `","`, where the table leaves 1,234 in doubt.
         date_order: `"dmy"` or `"mdy"`, where the table leaves 03/04/2020 in doubt.
         sheet: The sheet of a workbook in which several could be meant.
@@ -68,8 +69,8 @@ def read_cohort(
     for name in (*roles, *chosen):
         column(table, name)
 
-    by_column = missing if isinstance(missing, Mapping) else {}
-    shared = () if isinstance(missing, Mapping) else _codes(missing)
+    by_column = dict(missing) if isinstance(missing, Mapping) else {"*": missing}
+    shared = _codes(by_column.pop("*", ()))
     notes = []
     if markers is None:
         taken = {find(table.columns, name) for name in roles}
@@ -106,8 +107,21 @@ def read_cohort(
     return replace(cohort, notes=(*cohort.notes, *notes))
 
 
-def read_history(source: Cohort | Source, layout: Layout, *, sheet: str | None = None) -> Cohort:
+def read_history(
+    source: Cohort | Source,
+    layout: Layout,
+    *,
+    decimal: str | None = None,
+    date_order: str | None = None,
+    sheet: str | None = None,
+) -> Cohort:
     """Read old or new subjects by a model's layout. They may lack markers, or all values."""
+    if decimal or date_order:
+        spelling = {
+            "decimal": decimal or layout.decimal,
+            "date_order": date_order or layout.date_order,
+        }
+        layout = _layout(**dict(layout) | spelling)
     if isinstance(source, Cohort):
         return _realign(source, layout)
     table = read_table(source, expect=(*layout.subject, layout.time, *layout.markers), sheet=sheet)

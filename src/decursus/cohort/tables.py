@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from decursus.base.files import FORMULA, StrPath
 from decursus.cohort.cells import TEXT, as_text
 from decursus.cohort.columns import fold
 
-Source = StrPath | pd.DataFrame
+Source: TypeAlias = StrPath | pd.DataFrame
 
 MAX_ROWS = 10_000_000
 MAX_BYTES = 2**30
@@ -156,7 +156,7 @@ def _read_workbook(path: Path, expect: Sequence[str], sheet: str | None) -> pd.D
         if sheet is not None and sheet not in book.sheet_names:
             raise InputError(f"{path} has no sheet {sheet!r}. It has {book.sheet_names}.")
         grids = {
-            name: book.parse(name, header=None, dtype=object, na_filter=False)
+            name: pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
             for name in (book.sheet_names if sheet is None else [sheet])
         }
     tops = {

@@ -13,6 +13,8 @@ from decursus.cohort.columns import column, find
 from decursus.cohort.layout import Layout
 from decursus.cohort.times import read_clock, read_origins, to_axis
 
+_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average", "median")
+_REMARK = r"^[-=_.`~]*$|^[#*]|\S\s+\S+\s+\S|:\s"
 _USUAL_CODES = (-1, -4, -7, -8, -9, -88, -99, -888, -999, -9999, 88, 99, 777, 888, 999, 9999, 99999)
 
 
@@ -26,18 +28,18 @@ def read_visits(table: pd.DataFrame, layout: Layout, *, from_file: bool) -> Coho
         )
     numeric = (*layout.time_columns, *present, *layout.covariates)
     decimal = cells.decimal_mark(column(table, name) for name in numeric) or layout.decimal
-    table = _without_footnotes(table, layout, present)
+    table, notes = _without_footnotes(table, layout, present)
     labels = subjects.read_labels(table, layout.subject, from_file=from_file)
     subject, labels = subjects.group(labels)
     ids = subjects.identifiers(labels)
 
     clock = read_clock(column(table, layout.visit_time), layout, decimal)
-    if np.isnan(clock).all():
-        raise InputError(f"Column {layout.visit_time!r} is empty. Give each visit its time.")
     origins = read_origins(table, layout, clock, subject, ids, decimal)
     values = np.full((len(table), len(layout.markers)), np.nan)
     censored = np.zeros(values.shape, np.int8)
-    notes = [*_suspected_codes(layout.visit_time, clock)] if layout.kind != "dates" else []
+    if layout.kind != "dates":
+        # A few visits before baseline are ordinary, so a negative time must also be far off.
+        notes += _suspected_codes(layout.visit_time, clock, signed=True)
     for name in present:
         k = layout.markers.index(name)
         values[:, k], censored[:, k] = _read_marker(column(table, name), layout, decimal)
@@ -45,6 +47,8 @@ def read_visits(table: pd.DataFrame, layout: Layout, *, from_file: bool) -> Coho
     if absent := [name for name in layout.markers if name not in present]:
         notes.append(f"The table has no column for {', '.join(absent)}: taken as not measured.")
     if (untimed := np.isnan(clock) & ~np.isnan(values).all(axis=1)).any():
+        if np.isnan(clock).all():
+            raise InputError(f"Column {layout.visit_time!r} is empty. Give each visit its time.")
         notes.append(
             f"Left out {untimed.sum():,} row(s) with no {layout.visit_time!r}, "
             f"of {subjects.named(ids[np.unique(subject[untimed])])}."
@@ -65,18 +69,20 @@ def read_visits(table: pd.DataFrame, layout: Layout, *, from_file: bool) -> Coho
     return replace(in_canonical_order(cohort), notes=tuple(notes))
 
 
-def _without_footnotes(table: pd.DataFrame, layout: Layout, markers: list[str]) -> pd.DataFrame:
-    """Drop rows with no time and no values that lack a label, or are a remark under the table."""
-    untimed = table[_is_blank(column(table, layout.visit_time))]
-    if untimed.empty:
-        return table
-    keep = np.ones(len(table), bool)
-    rows = np.flatnonzero(_is_blank(column(table, layout.visit_time)))
-    label = cells.as_text(column(untimed, layout.subject[0]))
-    empty = np.all([_is_blank(column(untimed, name)) for name in markers], axis=0)
-    remark = label.str.contains(r"^#|\S\s+\S+\s+\S|:\s").to_numpy(bool)
-    keep[rows[empty & ((label == "").to_numpy(bool) | remark)]] = False
-    return table[keep]
+def _without_footnotes(
+    table: pd.DataFrame, layout: Layout, markers: list[str]
+) -> tuple[pd.DataFrame, list[str]]:
+    """Drop what people put under a table: a row of totals, and remarks with no time or value."""
+    label = cells.as_text(column(table, layout.subject[0]))
+    total = label.str.lower().str.rstrip(":").isin(_TOTALS).to_numpy(bool, copy=True)
+    total[:-5] = False
+    notes = [f"Left out row {row} ({text}), as a summary." for row, text in label[total].items()]
+    untimed = np.flatnonzero(_is_blank(column(table, layout.visit_time)))
+    empty = np.all([_is_blank(column(table, name).iloc[untimed]) for name in markers], axis=0)
+    remark = label.iloc[untimed].str.contains(_REMARK).to_numpy(bool)
+    keep = ~total
+    keep[untimed[empty & remark]] = False
+    return (table if keep.all() else table[keep]), notes
 
 
 def _is_blank(values: pd.Series) -> np.ndarray:
@@ -118,7 +124,7 @@ def _read_covariate(entries: pd.Series, layout: Layout, decimal: str | None) -> 
     return text.mask(absent).astype(object).reset_index(drop=True)
 
 
-def _suspected_codes(name: str, values: np.ndarray) -> Iterator[str]:
+def _suspected_codes(name: str, values: np.ndarray, *, signed: bool = False) -> Iterator[str]:
     """Usual codes that lie far from all other values, or are the only negative ones."""
     usual = np.isin(values, _USUAL_CODES)
     others = values[~usual & ~np.isnan(values)]
@@ -126,7 +132,7 @@ def _suspected_codes(name: str, values: np.ndarray) -> Iterator[str]:
         return
     low, high = others.min(), others.max()
     for code, count in zip(*np.unique(values[usual], return_counts=True), strict=True):
-        if code < 0 <= low or max(low - code, code - high) > (high - low) / 2:
+        if (code < 0 <= low and not signed) or max(low - code, code - high) > (high - low) / 2:
             yield (
                 f"Column {name!r} has {code:g} in {count:,} row(s), and otherwise {low:g} "
                 f"to {high:g}. If that is a code, declare it: missing={{{name!r}: [{code:g}]}} "

@@ -1,0 +1,136 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from decursus.base.errors import InputError
+from decursus.cohort import Layout, check_trainable, read_cohort, read_history, read_times
+
+NAN = np.nan
+
+
+def table(**changes):
+    base = {"ID": [9, 9, 10, 10], "TIME": [1, 2, 1, 3], "MMSE": [29, 27, 24, 20]}
+    return pd.DataFrame(base | changes)
+
+
+@pytest.mark.parametrize(
+    ("frame", "options", "message"),
+    [
+        (table(), {"markers": ["MSSE"]}, "Did you mean 'MMSE'"),
+        (table(), {"bounds": {"MSE": (0, 30)}}, "Did you mean 'MMSE'"),
+        (table().rename(columns={"TIME": "age"}), {}, "time=.*age"),
+        (table(MMSE=[29, "refused", 24, 20]), {}, "'MMSE' has 'refused' in row 1.*missing="),
+        (table(MMSE=[29, np.inf, 24, 20]), {}, "'inf' in row 1"),
+        (table(), {"bounds": {"MMSE": (0, 28)}}, "'29' in row 0, above its upper bound of 28"),
+        (table(), {"bounds": {"MMSE": (21, None)}}, "'20' in row 3, below"),
+        (table(), {"bounds": {"MMSE": (30, 0)}}, "lower one first"),
+        (table(), {"bounds": {"MMSE": 30}}, "30 as bounds of MMSE"),
+        (table(), {"directions": {"MMSE": "down"}}, "'rising' or 'falling'"),
+        (table(), {"markers": ["MMSE", "TIME"]}, "'TIME' is used twice"),
+        (table(x=3), {}, "'x' is always 3"),
+        (table(x=NAN), {}, "'x' has no values"),
+        (table(ID=[9, None, 10, 10]), {}, "Row 1 has no subject"),
+        (table(TIME=NAN), {}, "'TIME' is empty"),
+        (table(TIME=[1, 2, 3, ">89"]), {}, "exact number"),
+        (table(ID=[1, 2, 3, 4]), {}, "No subject has two visits"),
+        (table(TIME=[1, 1, 2, 2]), {}, "No subject has two visits"),
+        (table(sex=list("fmmm")), {"covariates": "sex"}, "'sex' changes within subject 9"),
+        (table(sex=["f", "f", None, ""]), {"covariates": "sex"}, "missing for subject 10"),
+        (table(MMSE_1=1, MMSE_2=2).drop(columns="MMSE"), {"markers": "MMSE"}, "wide_to_long"),
+        (table(**{f"m{k}": [1, 2, 3, 4] for k in range(500)}), {}, "501 markers"),
+    ],
+)
+def test_bad_input(frame, options, message):
+    with pytest.raises(InputError, match=message):
+        check_trainable(read_cohort(frame, **options))
+
+
+def test_what_is_left_out_is_noted():
+    cohort = read_cohort(
+        table(ID=[9, 9, 9, 10], TIME=[1, 2, NAN, 3], MMSE=[3, 2, 1, NAN], site="A")
+    )
+    assert cohort.ids.tolist() == [9]
+    notes = " ".join(cohort.notes)
+    assert "no 'TIME', of subject 9" in notes
+    assert "not numbers: site" in notes
+    assert "Left out subject 10" in notes
+
+
+@pytest.mark.parametrize("code", [-4, 999])
+def test_codes_are_pointed_out_and_can_be_declared(code):
+    frame = table(TIME=[1, 2, 900, code], MMSE=[29, code, 24, 20], x=[1, 2, 3, 4])
+    assert any(f"'MMSE' has {code}" in note for note in read_cohort(frame).notes)
+    for missing in (code, [str(code)], {"mmse": [code]}):
+        cohort = read_cohort(frame, missing=missing)
+        assert np.isnan(cohort.values).sum() == 1
+        assert code in cohort.time
+        assert not cohort.notes
+
+
+def test_censored_values():
+    cohort = read_cohort(table(MMSE=[">1700", "< 8", "≤-0,5", 20]))
+    assert cohort.values[:, 0].tolist() == [1700, 8, -0.5, 20]
+    assert cohort.censored[:, 0].tolist() == [1, -1, -1, 0]
+
+
+@pytest.mark.parametrize(
+    ("time", "decimal", "first"),
+    [("1", ",", 1.234), ("1", ".", 1234), ("0,5", None, 1.234), ("0.5", ",", 1234)],
+)
+def test_the_option_or_another_column_settles_a_comma(time, decimal, first):
+    frame = table(TIME=[time, "2", "1", "3"], MMSE=["1,234", "5", "6", "7"])
+    assert read_cohort(frame, decimal=decimal).values[0, 0] == first
+
+
+def test_covariates_may_stand_on_one_row():
+    frame = table(drug=["None", None, "A", "A"], school=[NAN, 12, 8, 8])
+    cohort = read_cohort(frame, covariates=["drug", "school"])
+    assert cohort.covariates.to_dict("list") == {"drug": ["None", "A"], "school": [12, 8]}
+    part = cohort.take(cohort.subject == 1)
+    assert (part.ids.tolist(), part.subject.tolist()) == ([10], [0, 0])
+    assert part.covariates.to_dict("list") == {"drug": ["A"], "school": [8]}
+
+
+def test_several_subject_columns():
+    cohort = read_cohort(table(Eye=list("LRLL")), subject=["ID", "Eye"])
+    assert cohort.ids.tolist() == ["9/L", "9/R", "10/L"]
+    at = pd.DataFrame({"Eye": ["L", "R"], "ID": ["10", "9"], "TIME": 5})
+    assert read_times(at, cohort)[1].tolist() == [2, 1]
+
+
+@pytest.mark.parametrize("as_cohort", [False, True])
+def test_a_history_is_matched_by_name(as_cohort):
+    layout = Layout(subject=("ID",), time="TIME", markers=("x", "absent", "MMSE"))
+    frame = table(x=[1, 2, 3, 4])
+    history = read_history(read_cohort(frame) if as_cohort else frame, layout)
+    assert_array_equal(history.values.T, [[1, 2, 3, 4], [NAN] * 4, [29, 27, 24, 20]])
+
+
+def test_a_history_keeps_subjects_without_values():
+    layout = read_cohort(table()).layout
+    history = read_history(table(MMSE=[NAN, NAN, 5, NAN]), layout)
+    assert (history.ids.tolist(), history.subject.tolist()) == ([9, 10], [1])
+    assert read_history(history.to_frame(), layout).ids.tolist() == [9, 10]
+    assert len(read_history(table(MMSE=NAN), layout).time) == 0
+    with pytest.raises(InputError, match="none of the markers MMSE"):
+        read_history(table().drop(columns="MMSE"), layout)
+
+
+def test_a_cohort_in_another_time_unit_is_refused():
+    layout = read_cohort(table(), time_unit="years").layout
+    with pytest.raises(InputError, match=r"\(days\).*\(years\)"):
+        read_history(read_cohort(table(), time_unit="days"), layout)
+
+
+def test_times_are_echoed_and_unknown_subjects_named():
+    history = read_cohort(table())
+    at = pd.DataFrame({"ID": ["10", "9", "10"], "TIME": [7, 5, 7]}, index=[4, 4, 2])
+    frame, subject, time = read_times(at, history)
+    expected = at.set_axis(["subject", "time"], axis=1).reset_index(drop=True)
+    pd.testing.assert_frame_equal(frame, expected)
+    assert (subject.tolist(), time.tolist()) == ([1, 0, 1], [7, 5, 7])
+    with pytest.raises(InputError, match="lacks subject 11"):
+        read_times(at.assign(ID=[9, 11, 11]), history)
+    with pytest.raises(InputError, match="Row 2 "):
+        read_times(at.assign(TIME=[1, 2, NAN]), history)

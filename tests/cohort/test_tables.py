@@ -1,0 +1,114 @@
+"""Files as people save them give the clean file's result."""
+
+import io
+import re
+
+import numpy as np
+import pandas as pd
+import pyreadstat
+import pytest
+
+from decursus.base.errors import InputError
+from decursus.cohort import read_cohort, tables
+
+CLEAN = """ID,TIME,MMSE,volume
+007,70.5,29,7120.5
+007,71.25,,6980.25
+NA,65.125,24,5900.75
+NA,66.75,21,-2.5
+Zoë,80.0,30,8011.125
+"""
+FRAME = pd.read_csv(io.StringIO(CLEAN), dtype={"ID": str}, keep_default_na=False, na_values="")
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+SAVED = {
+    "clean": CLEAN.encode(),
+    "semicolons and decimal commas": EUROPEAN.encode(),
+    "thousands with points": re.sub(r"(\d)(\d{3},)", r"\1.\2", EUROPEAN).encode(),
+    "thousands with commas": re.sub(r"(\d)(\d{3}\.\d+)", r'"\1,\2"', CLEAN).encode(),
+    "thousands with spaces": re.sub(r"(\d)(\d{3},)", "\\1\u202f\\2", EUROPEAN).encode(),
+    "UTF-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "byte order mark": CLEAN.encode("utf-8-sig"),
+    "Windows": EUROPEAN.replace("\n", "\r\n").encode("cp1252"),
+    "title": f"Memory clinic, 2024\n\n{EUROPEAN}".encode(),
+    "blank rows": CLEAN.replace("\n", "\n\n,,,\n").encode(),
+    "padding": CLEAN.replace(",", " , ").encode(),
+    "trailing commas": CLEAN.replace("5\n", "5,,\n").encode(),
+    "header case": CLEAN.replace("ID,TIME,MMSE", "Id,time, mmse").encode(),
+    "header repeated": CLEAN.replace("Zoë", "ID,TIME,MMSE,volume\nZoë").encode(),
+    "footer": f"{CLEAN}Total,353.6,104,28010\nSource: the memory clinic\n".encode(),
+    "minus sign": CLEAN.replace("-", "−").encode(),
+    **{word: CLEAN.replace(",,", f",{word},").encode() for word in ("NA", "n/a", ".", "#N/A")},
+}
+WRITERS = {
+    "parquet": lambda path: FRAME.set_index("ID").to_parquet(path),
+    "xlsx": lambda path: FRAME.to_excel(path, index=False, startrow=2, startcol=1),
+    "sav": lambda path: pyreadstat.write_sav(FRAME, path),
+    "dta": lambda path: pyreadstat.write_dta(FRAME, path),
+    "xpt": lambda path: pyreadstat.write_xport(FRAME, path),
+}
+
+
+def check(source, **options):
+    cohort = read_cohort(source, markers=["MMSE", "volume"], **options)
+    assert cohort.ids.tolist() == ["007", "NA", "Zoë"]
+    np.testing.assert_array_equal(cohort.time, FRAME["TIME"])
+    np.testing.assert_array_equal(cohort.values, FRAME[["MMSE", "volume"]])
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_text_files(tmp_path, way):
+    (tmp_path / "t.csv").write_bytes(SAVED[way])
+    check(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_other_formats_whole_and_damaged(tmp_path, suffix):
+    path = tmp_path / f"t.{suffix}"
+    WRITERS[suffix](path)
+    check(path)
+    path.write_bytes(path.read_bytes()[:100])
+    with pytest.raises(InputError, match="cannot be read as a table"):
+        read_cohort(path)
+
+
+def test_a_frame_with_subject_and_time_in_its_index():
+    check(FRAME.set_index(["ID", "TIME"]))
+
+
+def test_the_sheet_is_found_or_asked_for(tmp_path):
+    path = tmp_path / "t.xlsx"
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"Read me": ["Exported in May"]}).to_excel(book, sheet_name="About")
+        FRAME.to_excel(book, sheet_name="Visits")
+    check(path)
+    with pd.ExcelWriter(path, mode="a") as book:
+        FRAME.head(2).to_excel(book, sheet_name="Draft")
+    with pytest.raises(InputError, match=r"Visits, Draft.*sheet="):
+        check(path)
+    check(path, sheet="Visits")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("ID,TIME,x\n", "no rows"),
+        ("ID,TIME,x\n1,1,1\n1,2,2,5\n2,1,3\n", "Row 3 has 4 cells"),
+        ("Title\n\nID,TIME,x\n1,1,1\n\n1\n1,2,two\n2,1,3\n", "'two' in row 7"),
+        ('ID,TIME,x\n1,1,1\n"1,2,2\n2,1,3\n2,2,4\n', "Row 3 opens a quotation"),
+        ("ID,TIME,x,x\n1,1,1,2\n1,2,2,3\n", "2 columns named 'x'"),
+        ("ID;TIME;x\n1;1;1,234\n1;2;2,345\n", "'1,234' in row 2.*decimal="),
+    ],
+)
+def test_messages_name_the_row_as_a_spreadsheet_shows_it(tmp_path, text, message):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_cohort(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize(("limit", "message"), [("MAX_ROWS", "5 rows"), ("MAX_BYTES", "1 GiB")])
+def test_limits(tmp_path, monkeypatch, limit, message):
+    (tmp_path / "t.csv").write_bytes(CLEAN.encode())
+    monkeypatch.setattr(tables, limit, 4)
+    with pytest.raises(InputError, match=message):
+        read_cohort(tmp_path / "t.csv")
