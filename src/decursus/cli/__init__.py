@@ -1,1 +1,71 @@
-"""The command line."""
+"""The command line: arguments in, one library call, files and messages out.
+
+To add a command, write a module and list it in `COMMANDS`. Import the library inside the
+command's function, so that `--help` waits for neither JAX nor pandas.
+"""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+import typer
+
+from decursus.base.errors import InputError
+from decursus.cli.demo import demo
+from decursus.cli.fit import fit
+from decursus.cli.forecast import forecast
+from decursus.cli.simulate import simulate
+
+COMMANDS = (demo, fit, forecast, simulate)
+
+# Plain help loads faster, and leaves brackets in users' text alone.
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in COMMANDS:
+    app.command()(command)
+
+
+@app.callback()
+def _before_any_command() -> None:
+    """Disease progression modelling. Start with: decursus demo -o demo"""
+    from platformdirs import user_cache_path
+
+    # JAX reads these when it is imported. Without a cache it is only slower.
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        with suppress(OSError):
+            cache = user_cache_path("decursus", appauthor=False, ensure_exists=True)
+            if os.access(cache, os.W_OK):
+                os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache / "jax")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command, and turn what the user can mend into one message."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # Unwind on a polite kill as on Ctrl-C, so that unfinished files are removed.
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app(arguments, prog_name="decursus")
+    except InputError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except MemoryError:
+        _fail("Out of memory. Close other programs, or use fewer rows or markers.")
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _fail(message: str) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(1)

@@ -1,0 +1,58 @@
+"""`decursus fit`."""
+
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any
+
+from typer import Option
+
+from decursus.base.files import publish
+from decursus.cli.arguments import OutputFolder, Seed, Table, number, pairs, with_groups
+from decursus.cli.output import FIT_FILES, protect_inputs, show_fit, write_fit
+from decursus.cli.reader import ReaderOptions
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """The options of every command that fits a model. `None` leaves a choice to the preset."""
+
+    preset: Annotated[str, Option(metavar="NAME", help="auto, or dcm as published.")] = "auto"
+    sources: Annotated[
+        int | None, Option(min=0, help="Ways in which markers may lead or lag in a subject.")
+    ] = None
+    curve: Annotated[str | None, Option(metavar="logistic|linear", help="The curves' shape.")] = (
+        None
+    )
+    rescale: Annotated[
+        bool | None, Option("--rescale/--no-rescale", help="Or take values as they are.")
+    ] = None
+    onset_at: Annotated[
+        list[str] | None, Option(metavar="MARKER=VALUE", help="What onset means, as in MMSE=24.")
+    ] = None
+    iterations: Annotated[int | None, Option(min=1, help="The most iterations to run.")] = None
+    seed: Seed = 0
+
+    def keywords(self) -> dict[str, Any]:
+        example = "--onset-at MMSE=24"
+        anchor = {
+            name: number(text, example) for name, text in pairs(self.onset_at, example).items()
+        }
+        return asdict(self) | {"onset_at": anchor or None}
+
+
+@with_groups
+def fit(table: Table, output: OutputFolder, reader: ReaderOptions, options: FitOptions) -> None:
+    """Fit a model to a table of visits.
+
+    Writes model.json, parameters.csv, subjects.csv and report.html.
+    """
+    import decursus as dc
+
+    keywords = options.keywords()
+    protect_inputs((output / name for name in FIT_FILES), table)
+    with publish(output):
+        pass  # an unusable folder should fail before the fit, not after it
+    cohort = reader.read(table)
+    model = dc.fit(cohort, **keywords)
+    with publish(output) as folder:
+        write_fit(folder, model, cohort, title=table.name)
+    show_fit(model, output)

@@ -1,0 +1,44 @@
+"""What commands write and say."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from decursus.base.errors import InputError
+from decursus.base.files import write_table, write_text
+
+if TYPE_CHECKING:
+    from decursus import Cohort, Model
+
+FIT_FILES = ("model.json", "parameters.csv", "subjects.csv", "report.html")
+
+
+def show_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        print(f"Note: {note}", file=sys.stderr)
+
+
+def protect_inputs(outputs: Iterable[Path], *inputs: Path | None) -> None:
+    """Refuse to write over a file that the command reads."""
+    for output in filter(Path.exists, outputs):
+        if any(each and each.exists() and each.samefile(output) for each in inputs):
+            raise InputError(f"{output} is an input, and would be overwritten. Choose another -o.")
+
+
+def write_fit(folder: Path, model: "Model", cohort: "Cohort", *, title: str) -> None:
+    """Write `FIT_FILES`."""
+    from decursus.report import render_report
+
+    subjects = model.subjects(cohort)
+    model.save(folder / "model.json")
+    write_table(model.parameters.rename_axis("name"), folder / "parameters.csv")
+    write_table(subjects, folder / "subjects.csv")
+    write_text(folder / "report.html", render_report(model, cohort, subjects, title=title))
+
+
+def show_fit(model: "Model", folder: Path) -> None:
+    print(model.summary())
+    print(f"\nWrote {', '.join(FIT_FILES)} to {folder}.")
+    if not model.converged:
+        print("Warning: the fit did not converge. The summary says why.", file=sys.stderr)

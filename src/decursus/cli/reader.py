@@ -1,0 +1,113 @@
+"""The options of every command that reads a table of visits."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from decursus.base.errors import InputError
+from decursus.cli.arguments import items, number, pairs
+from decursus.cli.output import show_notes
+
+if TYPE_CHECKING:
+    from decursus.cohort import Cohort, Layout
+
+
+def _option(metavar: str, description: str) -> object:
+    return Option(metavar=metavar, help=description)
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """What a file may leave in doubt."""
+
+    decimal: Annotated[str | None, _option(".|,", "The decimal mark, to settle 1,234.")] = None
+    date_order: Annotated[str | None, _option("dmy|mdy", "To settle 03/04/2020.")] = None
+    sheet: Annotated[str | None, _option("NAME", "The sheet of a workbook.")] = None
+
+    def read_history(self, table: Path, layout: "Layout") -> "Cohort":
+        from decursus.cohort import read_history
+
+        history = read_history(
+            table, layout, decimal=self.decimal, date_order=self.date_order, sheet=self.sheet
+        )
+        show_notes(history.notes)
+        return history
+
+
+@dataclass(frozen=True)
+class _Columns:
+    subject: Annotated[list[str] | None, _option("COLUMN,...", "Who was seen. [default: ID]")] = (
+        None
+    )
+    time: Annotated[str | None, _option("COLUMN", "When: numbers or dates. [default: TIME]")] = None
+    markers: Annotated[
+        list[str] | None, _option("COLUMN,...", "What to model. [default: other numeric columns]")
+    ] = None
+    bounds: Annotated[
+        list[str] | None,
+        _option("MARKER=LOW:HIGH,...", "As in MMSE=0:30, or bili=0: for one side."),
+    ] = None
+    directions: Annotated[
+        list[str] | None, _option("MARKER=rising|falling,...", "Overrule what the fit finds.")
+    ] = None
+    covariates: Annotated[list[str] | None, _option("COLUMN,...", "One value a subject.")] = None
+    time_unit: Annotated[str | None, _option("UNIT", "The unit of time, such as days.")] = None
+    birth: Annotated[str | None, _option("COLUMN", "Dates of birth, to turn dates into ages.")] = (
+        None
+    )
+    elapsed: Annotated[str | None, _option("COLUMN", "Time since entry, added to --time.")] = None
+    elapsed_unit: Annotated[str | None, _option("UNIT", "hours, days, weeks, months or years.")] = (
+        None
+    )
+    missing: Annotated[
+        list[str] | None, _option("CODE,...", "Codes for no value, as in -4,999 or MMSE=-1.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class ReaderOptions(FileOptions, _Columns):
+    """Everything that `read_cohort` takes."""
+
+    def read(self, table: Path) -> "Cohort":
+        from decursus.cohort import read_cohort
+
+        bounds = pairs(self.bounds, _BOUNDS)
+        cohort = read_cohort(
+            table,
+            subject=items(self.subject) or None,
+            time=self.time,
+            markers=items(self.markers) or None,
+            bounds={name: _bounds(text) for name, text in bounds.items()},
+            directions=pairs(self.directions, "--directions MMSE=falling"),
+            covariates=items(self.covariates),
+            time_unit=self.time_unit,
+            birth=self.birth,
+            elapsed=self.elapsed,
+            elapsed_unit=self.elapsed_unit,
+            missing=_codes(items(self.missing)),
+            decimal=self.decimal,
+            date_order=self.date_order,
+            sheet=self.sheet,
+        )
+        show_notes(cohort.notes)
+        return cohort
+
+
+_BOUNDS = "--bounds MMSE=0:30"
+
+
+def _bounds(text: str) -> tuple[float | None, float | None]:
+    if text.count(":") != 1:
+        raise InputError(f"Cannot use {text!r} as bounds. Write them as in {_BOUNDS}.")
+    lower, upper = (number(side, _BOUNDS) if side.strip() else None for side in text.split(":"))
+    return lower, upper
+
+
+def _codes(given: list[str]) -> dict[str, list[str]]:
+    codes: dict[str, list[str]] = {}
+    for item in given:
+        name, _, code = item.rpartition("=")
+        codes.setdefault(name or "*", []).append(code)
+    return codes

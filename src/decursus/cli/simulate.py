@@ -1,0 +1,30 @@
+"""`decursus simulate`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from decursus.base.files import write_table
+from decursus.cli.arguments import ModelFile, OutputFile, Seed
+from decursus.cli.output import protect_inputs
+
+
+def simulate(
+    model_file: ModelFile,
+    output: OutputFile,
+    subjects: Annotated[int, Option(min=1, help="How many subjects.")] = 200,
+    visits: Annotated[int, Option(min=1, help="How many visits each.")] = 5,
+    spacing: Annotated[
+        float | None, Option(help="Time between visits. [default: as in the fitted table]")
+    ] = None,
+    seed: Seed = 0,
+) -> None:
+    """Simulate a table of visits from a model."""
+    import decursus as dc
+
+    protect_inputs([output], model_file)
+    table = dc.load(model_file).simulate(
+        subjects=subjects, visits=visits, spacing=spacing, seed=seed
+    )
+    write_table(table, output)
+    print(f"Wrote {len(table):,} simulated visits of {subjects:,} subjects to {output}.")
