@@ -1,4 +1,4 @@
-"""How to read the public cohorts that the benchmarks use. docs/benchmarks.md lists their sources."""
+"""How to read the public cohorts. docs/benchmarks.md lists their sources."""
 
 from pathlib import Path
 
@@ -11,31 +11,36 @@ VOICE = (
     "Shimmer:APQ5 Shimmer:APQ11 Shimmer:DDA NHR HNR RPDE DFA PPE"
 )
 COHORTS = {
-    "paquid": dict(
-        subject="ID",
-        time="age",
-        markers=["MMSE", "BVRT", "IST", "HIER"],
-        bounds={"MMSE": (0, 30), "BVRT": (0, 15), "IST": (0, 40), "HIER": (0, 3)},
-    ),
-    "pbcseq": dict(
-        subject="id",
-        time="age",
-        elapsed="day",
-        elapsed_unit="days",
-        markers=["bili", "albumin", "protime", "platelet"],
-    ),
-    "uwhvf_global": dict(subject=["PatID", "Eye"], time="Age", markers=["MTD", "PSD"]),
-    "smocc_200": dict(subject="id", time="age", markers=["hgt"]),
-    "cow": dict(subject="cow", time="time", time_unit="days", markers=["weight"]),
-    "heart_valve": dict(subject="num", time="time", markers=["log.grad", "log.lvmi", "ef"]),
-    "parkinsons_telemonitoring": dict(
-        subject="subject#",
-        time="test_time",
-        time_unit="days",
-        markers=["motor_UPDRS", "total_UPDRS", *VOICE.split()],
-    ),
-    "orange": dict(subject="Tree", time="age", time_unit="days", markers=["circumference"]),
-    "sleepstudy": dict(subject="Subject", time="Days", time_unit="days", markers=["Reaction"]),
+    "paquid": {
+        "subject": "ID",
+        "time": "age",
+        "markers": ["MMSE", "BVRT", "IST", "HIER"],
+        "bounds": {"MMSE": (0, 30), "BVRT": (0, 15), "IST": (0, 40), "HIER": (0, 3)},
+    },
+    "pbcseq": {
+        "subject": "id",
+        "time": "age",
+        "elapsed": "day",
+        "elapsed_unit": "days",
+        "markers": ["bili", "albumin", "protime", "platelet"],
+    },
+    "uwhvf_global": {"subject": ["PatID", "Eye"], "time": "Age", "markers": ["MTD", "PSD"]},
+    "smocc_200": {"subject": "id", "time": "age", "markers": ["hgt"]},
+    "cow": {"subject": "cow", "time": "time", "time_unit": "days", "markers": ["weight"]},
+    "heart_valve": {"subject": "num", "time": "time", "markers": ["log.grad", "log.lvmi", "ef"]},
+    "parkinsons_telemonitoring": {
+        "subject": "subject#",
+        "time": "test_time",
+        "time_unit": "days",
+        "markers": ["motor_UPDRS", "total_UPDRS", *VOICE.split()],
+    },
+    "orange": {"subject": "Tree", "time": "age", "time_unit": "days", "markers": ["circumference"]},
+    "sleepstudy": {
+        "subject": "Subject",
+        "time": "Days",
+        "time_unit": "days",
+        "markers": ["Reaction"],
+    },
 }
 
 

@@ -18,3 +18,8 @@ def total(x: Tensor) -> Tensor:
     if 0 < len(x) <= 8:
         return sum(x[1:], x[0])
     return x.sum(axis=0)
+
+
+def apply(matrix: Tensor, vector: Tensor) -> Tensor:
+    """Matrix times vector, on the leading axes."""
+    return total(matrix.swapaxes(0, 1) * vector[:, None])

@@ -6,12 +6,18 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtr
 
+TINY = 1e-100
+
 
 class Trends(NamedTuple):
-    """For each marker, the pooled slope within subjects and its z-score (0 if never repeated)."""
+    """For each marker, the pooled slope within subjects and its z-score (0 if never repeated).
+
+    `tests` is the number of independent tests that these amount to, as markers correlate.
+    """
 
     slope: np.ndarray
     z: np.ndarray
+    tests: float
 
 
 def subject_means(subject: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -23,20 +29,22 @@ def subject_means(subject: np.ndarray, values: np.ndarray) -> np.ndarray:
 def within_subjects(subject: np.ndarray, time: np.ndarray, values: np.ndarray) -> Trends:
     """Least squares with a level for each subject. Errors are clustered by subject."""
 
-    def one(marker: np.ndarray) -> tuple[float, float]:
+    def moments(marker: np.ndarray) -> list[np.ndarray]:
         seen = ~np.isnan(marker)
         who, pair = subject[seen], np.column_stack([time, marker])[seen]
         t, y = (pair - subject_means(who, pair)[who]).T
-        cross, square = np.bincount(who, t * y), np.bincount(who, t * t)
-        followed = np.sum(square > 1e-12 * time.var())
-        if followed < 2:
-            return (cross.sum() / square.sum() if followed else 0.0), 0.0
-        slope = cross.sum() / square.sum()
-        error = np.sqrt(np.sum((cross - slope * square) ** 2) * followed / (followed - 1))
-        tail = stdtr(followed - 1, -abs(cross.sum()) / max(error, 1e-300))
-        return slope, -np.sign(slope) * ndtri(max(tail, 1e-300))
+        t[np.abs(t) < 1e-9 * time.std()] = 0
+        return [np.bincount(who, t * x, subject.max() + 1) for x in (y, t)]
 
-    return Trends(*np.array([one(marker) for marker in values.T]).T)
+    cross, square = np.array([moments(marker) for marker in values.T]).swapaxes(0, 1)
+    slope = cross.sum(axis=1) / (square.sum(axis=1) + TINY)
+    residuals = cross - slope[:, None] * square
+    error = np.linalg.norm(residuals, axis=1) + TINY
+    freedom = np.sum(square > 0, axis=1) - 1.0
+    t = np.abs(cross.sum(axis=1)) / error * np.sqrt(freedom.clip(0) / (freedom + 1).clip(1))
+    z = -np.sign(slope) * ndtri(stdtr(freedom.clip(1), -t) + TINY)
+    singular = np.linalg.svd(residuals / error[:, None], compute_uv=False)
+    return Trends(slope, z, max(1.0, singular.sum() ** 2 / (np.sum(singular**2) + TINY)))
 
 
 def find_rising(subject: np.ndarray, time: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -48,7 +56,7 @@ def find_rising(subject: np.ndarray, time: np.ndarray, values: np.ndarray) -> np
     ranks = pd.DataFrame(values).rank().to_numpy()
     z = within_subjects(subject, time, ranks).z
     means = subject_means(subject, np.column_stack([ranks, time]))
-    means = np.nan_to_num((means - np.nanmean(means, 0)) / (np.nanstd(means, 0) + 1e-300))
+    means = np.nan_to_num((means - np.nanmean(means, 0)) / (np.nanstd(means, 0) + TINY))
     clear = np.abs(z) > 3
     stage = means[:, :-1] @ (np.sign(z) * clear) if clear.any() else means[:, -1] * 1e-3
     between = stage @ means[:, :-1] / np.sqrt(max(stage @ stage, 1.0))

@@ -6,9 +6,9 @@ from typing import Any, Protocol
 import numpy as np
 from jax.tree_util import register_dataclass
 
-from decursus.base.arrays import Tensor
-from decursus.course.effects import Effects, Population, effects_of
-from decursus.inference.density import Block, Parameters, Subjects, on_lanes, sum_over_visits
+from decursus.base.arrays import Tensor, total
+from decursus.course.effects import Effects, Population
+from decursus.inference.density import Block, Parameters, sum_over_visits
 
 
 class Trajectory(Protocol):
@@ -28,10 +28,7 @@ class Observation(Protocol):
         """The parameters in the form that the other methods take."""
 
     def score(self, law: Any, expected: Any, visit: dict[str, Tensor]) -> Tensor:
-        """The log density of one visit."""
-
-    def draw(self, law: Any, expected: Any, visits: dict, rng: np.random.Generator) -> dict:
-        """The visits with new observations in place of theirs."""
+        """The log density of one visit, as terms along a leading axis, which is summed last."""
 
 
 @register_dataclass
@@ -45,9 +42,9 @@ class Course:
 
     def log_density(self, theta: Parameters, z: Tensor, block: Block) -> Tensor:
         """log p(visits, z | theta)."""
-        path = self.trajectory.path(theta, effects_of(z, block.traits["pivot"]))
+        path = self.trajectory.path(theta, self.population.effects(theta, z, block.traits))
         visits = sum_over_visits(_visit, self, (path, self.observation.law(theta)), (), block)
-        return self.population.log_density(theta, z, block.traits) + visits
+        return self.population.log_density(theta, z, block.traits) + total(visits)
 
     def shapes(self, markers: int) -> dict[str, tuple[int, ...]]:
         """The shape of each parameter."""
@@ -65,22 +62,6 @@ class Course:
     def expected(self, theta: Parameters, effects: Effects, time: Tensor) -> Tensor:
         """The noise-free observation. All arguments broadcast over the two last axes."""
         return self.trajectory.at(self.trajectory.path(theta, effects), time)
-
-    def simulate(self, theta: Parameters, subjects: Subjects, rng: np.random.Generator) -> Subjects:
-        """New effects and observations, on the given visit times."""
-        normal = rng.standard_normal((2 + self.population.sources, len(subjects.counts)))
-        return self.observe(theta, self.population.draw(theta, normal, subjects.traits), subjects, rng)
-
-    def observe(
-        self, theta: Parameters, z: np.ndarray, subjects: Subjects, rng: np.random.Generator
-    ) -> Subjects:
-        """New observations of subjects whose effects are z."""
-        theta, owner = on_lanes(theta), subjects.owner
-        effects = effects_of(z[:, None, owner], subjects.traits["pivot"][owner])
-        visits = {name: column[..., None, :] for name, column in subjects.visits.items()}
-        expected = self.expected(theta, effects, visits["time"])
-        visits = self.observation.draw(self.observation.law(theta), expected, visits, rng)
-        return subjects._replace(visits={name: x[..., 0, :] for name, x in visits.items()})
 
 
 def _visit(course: Course, shared: Any, state: Any, visit: dict[str, Tensor]) -> tuple[Any, Tensor]:

@@ -3,9 +3,14 @@
 A subject has onset T ~ N(t₀, σ_τ²), log pace ξ ~ N(0, σ_ξ²) and sources s ~ N(0, I). At time t
 they have reached the stage t₀ + e^ξ (t − T): the age at which the typical subject is there.
 
-The sampler works on z = (stage at the pivot, ξ, s), where the pivot is the subject's mean visit
-time. That posterior is nearly Gaussian, while that of (T, ξ) is a banana. The model itself does
-not depend on the pivot.
+The posterior of (T, ξ) is a banana where the data pin a subject's stage down, and that of
+(stage, ξ) is a funnel where they do not. So the sampler works on z = (z₀, ξ, s) with
+
+    stage at the pivot − t₀ = g (z₀ − t₀) + (1 − g²) × (its prior mean, given ξ),
+
+where g² is the share of its precision that comes from the data. The `pivot` is the subject's mean
+visit time, and `blur` is roughly the error of their stage from the data alone. Both only choose
+coordinates: the model does not depend on them.
 """
 
 from dataclasses import dataclass, field
@@ -37,10 +42,13 @@ class Effects(NamedTuple):
         return (stage - self.stage) / self.pace
 
 
-def effects_of(z: Tensor, pivot: Tensor) -> Effects:
-    """From the sampler's coordinates."""
-    pace = namespace(z).exp(z[1])
-    return Effects(z[0] - pace * pivot, pace, z[2:])
+class _Frame(NamedTuple):
+    """What z₀ means at a given pace: g, and the prior mean and SD of the stage past t₀."""
+
+    pace: Tensor
+    trust: Tensor
+    lead: Tensor
+    spread: Tensor
 
 
 @register_dataclass
@@ -55,20 +63,34 @@ class Population:
         return {"onset": (), "onset_spread": (), "pace_spread": ()}
 
     def log_density(self, theta: Parameters, z: Tensor, traits: dict[str, Tensor]) -> Tensor:
-        """Of z, so it includes the Jacobian ∂T/∂stage = −1/pace."""
+        """Of z, so it includes the Jacobian of z₀."""
         xp = namespace(z)
-        onset = traits["pivot"] - (z[0] - theta["onset"]) * xp.exp(-z[1])
+        _, trust, lead, spread = self._frame(theta, z, traits)
+        sharpness = trust / spread
         squares = (
-            ((onset - theta["onset"]) * xp.exp(-theta["onset_spread"])) ** 2
+            ((z[0] - theta["onset"] - trust * lead) * sharpness) ** 2
             + (z[1] * xp.exp(-theta["pace_spread"])) ** 2
             + total(z[2:] ** 2)
         )
-        scale = theta["onset_spread"] + theta["pace_spread"] + len(z) * LOG_ROOT_2PI
-        return -squares / 2 - scale - z[1]
+        return xp.log(sharpness) - squares / 2 - theta["pace_spread"] - len(z) * LOG_ROOT_2PI
+
+    def effects(self, theta: Parameters, z: Tensor, traits: dict[str, Tensor]) -> Effects:
+        """From the sampler's coordinates."""
+        pace, trust, lead, _ = self._frame(theta, z, traits)
+        stage = theta["onset"] + trust * (z[0] - theta["onset"]) + (1 - trust**2) * lead
+        return Effects(stage - pace * traits["pivot"], pace, z[2:])
 
     def draw(self, theta: Parameters, normal: np.ndarray, traits: dict[str, Tensor]) -> np.ndarray:
         """z from standard normal numbers of its shape."""
-        onset = theta["onset"] + np.exp(theta["onset_spread"]) * normal[0]
-        log_pace = np.exp(theta["pace_spread"]) * normal[1]
-        stage = theta["onset"] + np.exp(log_pace) * (traits["pivot"] - onset)
-        return np.stack([stage, log_pace, *normal[2:]])
+        z = normal.copy()
+        z[1] *= np.exp(theta["pace_spread"])
+        _, trust, lead, spread = self._frame(theta, z, traits)
+        z[0] = theta["onset"] + trust * lead + spread / trust * normal[0]
+        return z
+
+    def _frame(self, theta: Parameters, z: Tensor, traits: dict[str, Tensor]) -> _Frame:
+        xp = namespace(z)
+        pace = xp.exp(z[1])
+        spread = pace * xp.exp(theta["onset_spread"])
+        trust = spread / xp.sqrt(spread**2 + traits["blur"] ** 2)
+        return _Frame(pace, trust, pace * (traits["pivot"] - theta["onset"]), spread)

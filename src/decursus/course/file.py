@@ -105,12 +105,16 @@ def _assemble(content: ModelFile) -> Fitted:
     if len(root) != len(flatten(theta)):
         raise ValueError("covariance_root does not match the parameters")
     scales = dict(sorted(content.scales.items()))  # a tool may have reordered the keys
-    return Fitted(content.layout, options, scales, content.clock, content.design, course, theta, root)
+    return Fitted(
+        content.layout, options, scales, content.clock, content.design, course, theta, root
+    )
 
 
 def _check_shapes(theta: dict[str, Any], shapes: dict[str, tuple[int, ...]]) -> None:
     for name in sorted(theta.keys() | shapes.keys()):
         if name not in theta or theta[name].shape != shapes.get(name):
             raise ValueError(f"parameter {name!r} is missing, unknown or of the wrong size")
-        if np.abs(theta[name]).max(initial=0) > (1e6 if name in ("level", "onset", "mixing") else 40):
+        if np.abs(theta[name]).max(initial=0) > (
+            1e6 if name in ("level", "onset", "mixing") else 40
+        ):
             raise ValueError(f"parameter {name!r} is absurdly large")

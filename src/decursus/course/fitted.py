@@ -92,7 +92,9 @@ class Fitted:
         """From the model's units and marker order to the user's, within each marker's bounds."""
         values = [self.scales[name].inverse(scaled[self.axis(name)]) for name in self.markers]
         if bounded:
-            values = [np.clip(y, *self.limits(k)) for k, y in zip(self.markers, values, strict=True)]
+            values = [
+                np.clip(y, *self.limits(k)) for k, y in zip(self.markers, values, strict=True)
+            ]
         return np.array(values)
 
     def limits(self, marker: str) -> tuple[float, float]:
@@ -120,7 +122,9 @@ class Fitted:
             return self.crossing(theta, self.nobody(), marker, value)
         return theta["onset"]
 
-    def crossing(self, theta: Parameters, effects: Effects, marker: str, value: float) -> np.ndarray:
+    def crossing(
+        self, theta: Parameters, effects: Effects, marker: str, value: float
+    ) -> np.ndarray:
         """The model time at which a noise-free marker passes a value, by bisection on the stage.
 
         It is infinite for a curve that never gets there, or has always been past it.

@@ -10,7 +10,7 @@ from decursus.cohort import Cohort, check_trainable
 from decursus.course.density import Course
 from decursus.course.effects import Population
 from decursus.course.fitted import Design, Fitted, Record
-from decursus.course.frame import Clock, encode, learn_scales, log_jacobian
+from decursus.course.frame import Clock, encode, learn_scales, log_jacobian, with_blur
 from decursus.course.model import Model
 from decursus.course.noise import Noise
 from decursus.course.options import resolve
@@ -20,7 +20,8 @@ from decursus.course.verdict import judge
 from decursus.inference.density import flatten, starts
 from decursus.inference.information import uncertainty
 from decursus.inference.likelihood import marginal_likelihood
-from decursus.inference.saem import Problem, maximise
+from decursus.inference.problem import Problem
+from decursus.inference.saem import maximise
 
 
 def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
@@ -44,10 +45,11 @@ def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
     # As published, the few clipped values enter the fit at their limits.
     course = Course(Population(options.sources), curves, Noise(bool(cohort.censored.any())))
     start = first_guess(subjects, curves, options.sources)
+    subjects = with_blur(subjects, start)
     centre, spread = map(flatten, weak_prior(start))
-    problem = Problem(course, subjects, centre, np.diag(spread**-2.0), gauge, course.simulate)
+    problem = Problem(course, subjects, centre, np.diag(spread**-2.0), gauge)
     ascent = maximise(problem, start, rng, iterations=options.iterations)
-    errors = uncertainty(problem, ascent, rng)
+    errors = uncertainty(problem, ascent)
 
     censored = bool(np.any(subjects.visits["lower"] < subjects.visits["upper"]))
     exact = replace(course, observation=Noise(censored))
@@ -63,7 +65,9 @@ def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
         dimension=errors.dimension + sum(scale.learned for scale in scales.values()),
     )
     design = _design(cohort, subjects.counts)
-    fitted = Fitted(cohort.layout, options, scales, clock, design, course, ascent.theta, errors.root)
+    fitted = Fitted(
+        cohort.layout, options, scales, clock, design, course, ascent.theta, errors.root
+    )
     _check_anchor(fitted)
     return Model(fitted, record)
 

@@ -26,11 +26,15 @@ def predict(
     strata = ndtri((np.arange(DRAWS) + 0.5) / DRAWS).astype(np.float32)
 
     def summary(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
-        rows = np.concatenate([rows_of[i] for i in posterior.index])
-        owner = np.repeat(np.arange(len(posterior.index)), [len(rows_of[i]) for i in posterior.index])
+        rows = np.concatenate([rows_of[i] for i in posterior.members])
+        owner = np.repeat(
+            np.arange(len(posterior.members)), [len(rows_of[i]) for i in posterior.members]
+        )
         law = course.observation.law(posterior.theta)
         pieces = []
-        for chunk in np.array_split(np.arange(len(rows)), 1 + len(rows) * len(fitted.scales) // CELLS):
+        for chunk in np.array_split(
+            np.arange(len(rows)), 1 + len(rows) * len(fitted.scales) // CELLS
+        ):
             effects = Effects(*(x[..., owner[chunk], :] for x in posterior.effects))
             expected = course.expected(posterior.theta, effects, time[rows[chunk], None])
             measured = course.observation.measure(law, expected, posterior.rng.permutation(strata))

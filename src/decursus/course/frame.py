@@ -7,7 +7,9 @@ from decursus.cohort import Cohort
 from decursus.cohort.scales import Scale, learn_scale
 from decursus.cohort.trends import find_rising
 from decursus.course.noise import FAR
-from decursus.inference.density import Subjects
+from decursus.inference.density import Parameters, Subjects
+
+TYPICAL_SLOPE = 0.2  # of a curve, which is 0.25 at its steepest
 
 
 class Clock(BaseModel):
@@ -58,6 +60,15 @@ def encode(cohort: Cohort, scales: dict[str, Scale], clock: Clock) -> Subjects:
     counts = np.bincount(cohort.subject, minlength=len(cohort.ids))
     pivot = np.bincount(cohort.subject, time, len(counts)) / np.maximum(counts, 1)
     return Subjects(counts, {"pivot": pivot}, visits | {"time": time})
+
+
+def with_blur(subjects: Subjects, theta: Parameters) -> Subjects:
+    """Add a rough error of each subject's stage, which the sampler's coordinates adapt to."""
+    per_value = (TYPICAL_SLOPE * np.exp(theta["log_speed"] - theta["log_noise"])) ** 2
+    precision = np.bincount(
+        subjects.owner, per_value @ subjects.visits["seen"], len(subjects.counts)
+    )
+    return subjects._replace(traits=subjects.traits | {"blur": (precision + 0.01) ** -0.5})
 
 
 def _cells(values: np.ndarray, censored: np.ndarray, scale: Scale) -> dict[str, np.ndarray]:

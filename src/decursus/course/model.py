@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,8 @@ from decursus.course import file, forecast, simulation, subjects, summary
 from decursus.course.fitted import Fitted, Record
 from decursus.course.parameters import parameter_table
 
-Table = pd.DataFrame | str | PathLike
-History = Cohort | Table
+Table: TypeAlias = pd.DataFrame | str | PathLike
+History: TypeAlias = Cohort | Table
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,7 +7,7 @@ import numpy as np
 from jax import lax
 from jax.tree_util import register_dataclass
 
-from decursus.base.arrays import Tensor, namespace, total
+from decursus.base.arrays import Tensor, namespace
 from decursus.course.effects import LOG_ROOT_2PI, static
 from decursus.inference.density import Parameters
 
@@ -34,22 +34,17 @@ class Noise:
         return theta["log_noise"], namespace(theta["log_noise"]).exp(-theta["log_noise"])
 
     def score(self, law: tuple, expected: Tensor, visit: dict[str, Tensor]) -> Tensor:
-        """The log density of one visit."""
+        """The log density of each marker at one visit."""
         log_sd, sharpness = law
         terms = -(((visit["value"] - expected) * sharpness) ** 2) / 2 - log_sd - LOG_ROOT_2PI
         if self.intervals:
             limits = ((visit[side] - expected) * sharpness for side in ("lower", "upper"))
             terms = jnp.where(visit["lower"] < visit["upper"], log_normal_mass(*limits), terms)
-        return total(visit["seen"] * terms)
+        return visit["seen"] * terms
 
     def measure(self, law: tuple, expected: np.ndarray, normal: np.ndarray) -> np.ndarray:
         """Measurements from standard normal numbers."""
         return expected + normal / law[1]
-
-    def draw(self, law: tuple, expected: Tensor, visits: dict, rng: np.random.Generator) -> dict:
-        """The visits with new measurements in place of theirs."""
-        value = self.measure(law, expected, rng.standard_normal(expected.shape))
-        return visits | {"value": value, "lower": value, "upper": value}
 
 
 def log_normal_mass(lower: Tensor, upper: Tensor) -> Tensor:

@@ -38,11 +38,13 @@ def resolve(preset: str, given: dict[str, Any], markers: tuple[str, ...]) -> Opt
     chosen = {name: value for name, value in given.items() if value is not None}
     defaults = {"preset": preset, "sources": min(len(markers) - 1, _usual_sources(len(markers)))}
     try:
-        options = Options(**(defaults | PRESETS[preset] | chosen))
+        options = Options.model_validate(defaults | PRESETS[preset] | chosen)
     except ValidationError as error:
         first = error.errors()[0]
-        name = first["loc"][0]
-        raise InputError(f"Option {name}={first['input']!r} is not valid. {first['msg']}.") from None
+        name = str(first["loc"][0])
+        raise InputError(
+            f"Option {name}={first['input']!r} is not valid. {first['msg']}."
+        ) from None
     if options.sources >= len(markers):
         raise InputError(
             f"With {len(markers)} marker(s) there is room for {len(markers) - 1} source(s), since "

@@ -15,7 +15,7 @@ NUDGE = 0.01  # in standard errors
 
 
 class Quantity(NamedTuple):
-    """A function of the parameters, at each of several. A positive one gets its interval on logs."""
+    """A function of the parameters, at each of several. Positive ones get intervals on logs."""
 
     name: str
     values: np.ndarray

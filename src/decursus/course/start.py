@@ -25,7 +25,8 @@ def first_guess(subjects: Subjects, curves: Curves, sources: int) -> Parameters:
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov((offsets - np.outer(ahead, speed)).T)))
     axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(axes))])
     mixing = (axes * np.sqrt(np.maximum(variances, 1e-4)))[:, ::-1][:, :sources]
-    scatter = np.sqrt(np.nanmean((y - subject_means(owner, y)[owner]) ** 2, axis=0))
+    level_free = y - np.outer(time, within_subjects(owner, time, y).slope)
+    scatter = np.sqrt(np.nanmean((level_free - subject_means(owner, level_free)[owner]) ** 2, 0))
     return {
         "level": level,
         "log_speed": np.log(speed),
@@ -33,7 +34,7 @@ def first_guess(subjects: Subjects, curves: Curves, sources: int) -> Parameters:
         "onset": np.array(0.0),
         "onset_spread": np.log(np.array(max(ahead.std(), 0.05))),
         "pace_spread": np.log(np.array(0.4)),
-        "log_noise": np.log(np.maximum(scatter, 0.3 * np.nanstd(y, axis=0))),
+        "log_noise": np.log(np.where(scatter > 1e-6, 1.1 * scatter, 0.5 * np.nanstd(y, axis=0))),
     }
 
 
@@ -49,7 +50,7 @@ def _values(subjects: Subjects) -> np.ndarray:
 
 
 def _speeds(subjects: Subjects, x: np.ndarray) -> np.ndarray:
-    """Slopes within subjects, kept positive. A marker that is never repeated gets a middling one."""
+    """Slopes within subjects, kept positive. A marker never repeated gets a middling one."""
     time = subjects.visits["time"].astype(np.float64)
     slope = within_subjects(subjects.owner, time, x).slope
     typical = max(np.abs(slope).max(), 0.03 * np.nanstd(x) / time.std())

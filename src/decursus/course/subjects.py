@@ -9,9 +9,9 @@ import pandas as pd
 
 from decursus.base.errors import InputError
 from decursus.cohort import Cohort
-from decursus.course.effects import Effects, effects_of
+from decursus.course.effects import Effects
 from decursus.course.fitted import Fitted
-from decursus.course.frame import encode
+from decursus.course.frame import encode, with_blur
 from decursus.inference.blocks import Part
 from decursus.inference.density import Parameters, on_lanes
 from decursus.inference.posterior import over_posteriors
@@ -22,9 +22,9 @@ SIDES = ("", "_lower", "_upper")
 
 
 class Posterior(NamedTuple):
-    """Draws for the subjects at `index`. Arrays end in (subjects, draws)."""
+    """Draws for the subjects in `members`. Arrays end in (subjects, draws)."""
 
-    index: np.ndarray
+    members: np.ndarray
     theta: Parameters
     effects: Effects
     rng: np.random.Generator
@@ -37,15 +37,15 @@ def summarise_posteriors(
     summary: Summary, fitted: Fitted, history: Cohort, *, seed: int, draws: int = DRAWS
 ) -> np.ndarray:
     """Collect `positions, results = summary(posterior)` over blocks, along the last axis."""
-    subjects = encode(history, fitted.scales, fitted.clock)
+    subjects = with_blur(encode(history, fitted.scales, fitted.clock), fitted.theta)
     observation = replace(fitted.course.observation, intervals=bool(history.censored.any()))
     course = replace(fitted.course, observation=observation)
     theta = on_lanes(single(fitted.theta))
 
     def of_block(part: Part, z: np.ndarray, rng: np.random.Generator) -> tuple:
-        pivot = subjects.traits["pivot"][part.index, None].astype(np.float32)
-        effects = effects_of(np.ascontiguousarray(z.swapaxes(1, 2)), pivot)
-        return summary(Posterior(part.index, theta, effects, rng))
+        traits = single({name: x[..., part.members, None] for name, x in subjects.traits.items()})
+        effects = course.population.effects(theta, z, traits)
+        return summary(Posterior(part.members, theta, effects, rng))
 
     pieces = over_posteriors(of_block, course, fitted.theta, subjects, draws=draws, seed=seed)
     positions, results = (np.concatenate(x, axis=-1) for x in zip(*pieces, strict=True))
@@ -61,14 +61,14 @@ def quantiles(draws: np.ndarray, level: float) -> np.ndarray:
 
 
 def place(fitted: Fitted, history: Cohort, *, level: float, seed: int) -> pd.DataFrame:
-    """Onset, pace and shifts. A shift is how far a marker is from typical at the subject's onset."""
+    """Onset, pace and shifts. A shift is how far a marker is from typical at onset."""
     stage = fitted.onset_stage().astype(np.float32)
 
     def summary(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
         onset = posterior.effects.time_at(stage)
         at_onset = fitted.course.expected(posterior.theta, posterior.effects, onset)
         draws = np.stack([onset, posterior.effects.pace, *at_onset])
-        return posterior.index, quantiles(draws, level)
+        return posterior.members, quantiles(draws, level)
 
     onset, pace, *at_onset = summarise_posteriors(summary, fitted, history, seed=seed, draws=512)
     found = {"onset": fitted.clock.inverse(onset), "pace": pace.astype(float)}
@@ -95,9 +95,11 @@ def time_to(
     def summary(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
         _, theta, effects, _ = posterior
         times = [fitted.crossing(theta, effects, *item) for item in thresholds.items()]
-        return posterior.index, quantiles(np.array(times), level)
+        return posterior.members, quantiles(np.array(times), level)
 
-    times = fitted.clock.inverse(summarise_posteriors(summary, fitted, history, seed=seed, draws=512))
+    times = fitted.clock.inverse(
+        summarise_posteriors(summary, fitted, history, seed=seed, draws=512)
+    )
     median, lower, upper = times.transpose(1, 2, 0).reshape(3, -1)
     return pd.DataFrame(
         {

@@ -35,11 +35,12 @@ def describe(fitted: Fitted, record: Record | None) -> list[str]:
         f"Disease course model ({options.preset}): {options.curve} curves, "
         f"{options.sources} source{'s' * (options.sources != 1)}",
         "Markers: " + ", ".join(f"{name} ({way})" for name, way in ways.items()),
-        f"Time: {layout.origin}, in {layout.unit}",
+        f"Time: {layout.unit} since {layout.origin}",
     ]
     if record:
         lines += [
-            f"Data: {record.subjects:,} subjects, {record.visits:,} visits, {record.values:,} values",
+            f"Data: {record.subjects:,} subjects, {record.visits:,} visits, "
+            f"{record.values:,} values",
             f"Log-likelihood {record.log_likelihood:.1f} (± {record.log_likelihood_error:.1f}), "
             f"{record.dimension:.1f} parameters, AIC {record.aic:.1f}, BIC {record.bic:.1f}",
         ]

@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from jax.tree_util import register_dataclass
 
-from decursus.base.arrays import Tensor, namespace, total
+from decursus.base.arrays import Tensor, apply, namespace, total
 from decursus.course.effects import Effects, static
 from decursus.inference.density import Parameters, flatten
-from decursus.inference.lanes import apply
 
 
 class Line(NamedTuple):

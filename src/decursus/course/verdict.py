@@ -16,8 +16,8 @@ def judge(ascent: Ascent, subjects: Subjects, markers: list[str]) -> tuple[Doubt
 
 def _of_trends(subjects: Subjects, markers: list[str]) -> list[Doubt]:
     values = np.where(subjects.visits["seen"], subjects.visits["value"], np.nan).T
-    z = within_subjects(subjects.owner, subjects.visits["time"].astype(float), values).z
-    clear = 2 * ndtr(-np.abs(z)) < 0.01 / len(z)
+    _, z, tests = within_subjects(subjects.owner, subjects.visits["time"].astype(float), values)
+    clear = 2 * ndtr(-np.abs(z)) < 0.05 / tests
     if not clear.any():
         return [
             Doubt(

@@ -20,7 +20,7 @@ T = TypeVar("T")
 class Part(NamedTuple):
     """A block, and which subjects fill it. Spare places at its end repeat the last of them."""
 
-    index: np.ndarray
+    members: np.ndarray
     block: Block
 
 
@@ -67,8 +67,8 @@ def _single(array: np.ndarray) -> Any:
 
 def join(parts: list[Part], pieces: Iterable[np.ndarray]) -> np.ndarray:
     """Results by block, with subjects on the last axis, put back in the subjects' order."""
-    kept = [piece[..., : len(part.index)] for part, piece in zip(parts, pieces, strict=True)]
-    order = np.argsort(np.concatenate([part.index for part in parts]))
+    kept = [piece[..., : len(part.members)] for part, piece in zip(parts, pieces, strict=True)]
+    order = np.argsort(np.concatenate([part.members for part in parts]))
     return np.concatenate(kept, axis=-1)[..., order]
 
 

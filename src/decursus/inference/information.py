@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decursus.inference.saem import Ascent, Problem, paired_scores, simulated_scores, with_prior
-from decursus.inference.scores import Walk
-
-PER_PARAMETER = 8  # with fewer subjects than this, inverting their scores inflates the errors
+from decursus.inference.curvature import inverse_root
+from decursus.inference.louis import observed_information
+from decursus.inference.problem import Problem
+from decursus.inference.saem import Ascent
+from decursus.inference.scores import Walk, advance
 
 
 class Uncertainty(NamedTuple):
@@ -21,24 +22,16 @@ class Uncertainty(NamedTuple):
     walks: list[Walk]
 
 
-def uncertainty(problem: Problem, ascent: Ascent, rng: np.random.Generator) -> Uncertainty:
-    """Invert the information Σ_i score_i score_iᵀ.
-
-    Monte Carlo noise would inflate that sum, so its two factors come from separate runs.
-    """
-    theta = ascent.theta
-    real, walks = paired_scores(problem.model, theta, ascent.walks, sweeps=4, rate=0.08)
-    count = real.shape[-1]
-    extra = simulated_scores(problem, theta, PER_PARAMETER * len(problem.centre), rng)
-    first, second = np.concatenate([real, extra], axis=-1) * np.sqrt(
-        count / (count + extra.shape[-1])
-    )
-    mean, noise = (first + second) / 2, (first - second) / 2
-    # The cross product is mean² − noise². Chance could make it indefinite, so it keeps a tenth
-    # of mean² in every direction.
-    whitener = np.linalg.inv(np.linalg.cholesky(with_prior(problem, theta, mean @ mean.T)))
-    share, axes = np.linalg.eigh(whitener @ noise @ noise.T @ whitener.T)
-    root = whitener.T @ axes / np.sqrt(np.maximum(1 - share, 0.1))
-    covariance = root @ root.T
-    free = len(covariance) - len(problem.gauge(theta))
-    return Uncertainty(root, float(free - np.sum(covariance * problem.precision)), walks)
+def uncertainty(problem: Problem, ascent: Ascent) -> Uncertainty:
+    """Invert the observed information, from about 400 subjects' worth of draws."""
+    theta, walks, root = ascent.theta, ascent.walks, inverse_root(ascent.curvature)
+    rounds = int(np.clip(np.ceil(400 / problem.size), 1, 12))
+    information = root.T @ problem.stiffness(theta) @ root
+    for _ in range(rounds):
+        walks = advance(problem.model, theta, walks, 0.08)
+        information += observed_information(problem.model, theta, walks, root) / rounds
+    # Where the likelihood is flat, chance can make that indefinite. The errors then stay wide.
+    values, axes = np.linalg.eigh(information)
+    root = root @ axes / np.sqrt(np.maximum(np.abs(values), 0.02))
+    free = len(root) - len(problem.gauge(theta))
+    return Uncertainty(root, float(free - np.sum(root * (problem.precision @ root))), walks)

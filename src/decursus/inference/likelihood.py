@@ -8,15 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from decursus.base.arrays import total
+from decursus.base.arrays import apply, total
 from decursus.inference.blocks import in_parallel, join
 from decursus.inference.density import Block, Density, Parameters, on_lanes
-from decursus.inference.lanes import apply, cholesky
-from decursus.inference.sampler import CHAINS, Chains
+from decursus.inference.sampler import CHAINS, lanes_last
 from decursus.inference.scores import Walk, single
 
 POINTS = 256  # in one lattice
-SCALE = 0.7  # of the logistic proposal, whose SD is then 1.27 times the posterior's
+SCALE, STRETCH = 0.65, 0.3  # proposals are SCALE sinh(STRETCH × logistic) / STRETCH posterior SDs
 TOLERANCE = 0.25  # Monte Carlo error for up to a thousand subjects; it grows as √n from there
 MOST_ROUNDS = 48
 
@@ -31,16 +30,21 @@ class Likelihood(NamedTuple):
 def marginal_likelihood(model: Density, theta: Parameters, walks: list[Walk]) -> Likelihood:
     """Integrate out the effects, spending more lattices on the blocks that need them."""
     model, theta = jax.device_put((model, single(theta)))
-    subjects = sum(len(walk.part.index) for walk in walks)
+    subjects = sum(len(walk.part.members) for walk in walks)
     allowance = TOLERANCE**2 / min(len(walks), len(walks) * 1000 / subjects)
 
     def integrate(walk: Walk) -> tuple[np.ndarray, float]:
-        effects, _, width = walk.chains.z.shape
+        _, mean, factor = walk.chains
+        frame = jax.device_put((lanes_last(mean), lanes_last(SCALE * factor)))
+        volume = np.linalg.slogdet(SCALE * factor).logabsdet - np.log(POINTS)
         rounds = []
         while True:
-            shift = walk.rng.random((effects, 1, width), np.float32)
-            estimate = _one_lattice(model, theta, walk.part.block, walk.chains, shift)
-            rounds.append(np.asarray(estimate, np.float64)[: len(walk.part.index)])
+            shift = walk.rng.random(frame[0].shape, np.float32)
+            weights = np.asarray(_log_weights(model, theta, walk.part.block, *frame, shift))
+            weights = np.fmax(weights, -1e30)  # NaN is overflow, far out in the tails
+            top = weights.max(axis=0)
+            estimate = volume + top + np.log(np.exp(weights - top).sum(axis=0))
+            rounds.append(estimate[: len(walk.part.members)])
             if len(rounds) < 3:
                 continue
             log_mean = np.logaddexp.reduce(rounds) - np.log(len(rounds))
@@ -53,26 +57,22 @@ def marginal_likelihood(model: Density, theta: Parameters, walks: list[Walk]) ->
 
 
 @jax.jit
-def _one_lattice(
-    model: Density, theta: Parameters, block: Block, chains: Chains, shift: Array
+def _log_weights(
+    model: Density, theta: Parameters, block: Block, mean: Array, factor: Array, shift: Array
 ) -> Array:
-    """log of the mean weight. Logistic tails send the weights to 0 at the faces of the unit cube,
-    which makes them periodic, and on periodic functions a lattice far outdoes random points."""
-    factor, _ = cholesky(chains.covariance)
-    effects = len(factor)
+    """Heavy tails send the weights to 0 at the faces of the unit cube, which makes them
+    periodic, and on periodic functions a lattice far outdoes random points."""
 
     def log_weights(points: Array) -> Array:
         uniform = jnp.clip((points + shift) % 1.0, 1e-7, 1 - 1e-7)
         low, high = jnp.log(uniform), jnp.log(1 - uniform)
-        z = chains.mean + apply(factor, SCALE * (low - high))
-        return model.log_density(on_lanes(theta), z, block) - total(low + high)
+        rise, fall = jnp.exp(STRETCH * (low - high)), jnp.exp(STRETCH * (high - low))
+        z = mean + apply(factor[:, :, None], (rise - fall) / (2 * STRETCH))
+        proposal = total(low + high - jnp.log((rise + fall) / 2))
+        return model.log_density(on_lanes(theta), z, block) - proposal
 
-    points = _lattice(effects).reshape(-1, CHAINS, effects, 1).swapaxes(1, 2)
-    weights = lax.map(log_weights, points).reshape(POINTS, -1)
-    volume = total(jnp.log(SCALE * factor[np.arange(effects), np.arange(effects), 0]))
-    return jax.nn.logsumexp(jnp.where(jnp.isnan(weights), -jnp.inf, weights), 0) + (
-        volume - np.log(POINTS)
-    )
+    points = _lattice(len(mean)).reshape(-1, CHAINS, len(mean), 1).swapaxes(1, 2)
+    return lax.map(log_weights, points).reshape(POINTS, -1)
 
 
 @cache

@@ -9,7 +9,7 @@ import numpy as np
 from decursus.base.progress import progress
 from decursus.inference.blocks import Part, in_parallel, split
 from decursus.inference.density import Density, Parameters, Subjects
-from decursus.inference.sampler import CHAINS, draw_noise, locate, sweep
+from decursus.inference.sampler import CHAINS, adapt, locate, sweep
 from decursus.inference.scores import single
 
 WARM_UP = 14
@@ -26,21 +26,23 @@ def over_posteriors(
     draws: int,
     seed: int,
 ) -> list[T]:
-    """`summarise(part, z, rng)` for each block, with z of shape (effects, draws, subjects).
+    """`summarise(part, z, rng)` for each block, with z of shape (effects, subjects, draws).
 
     Draws are reduced block by block, so memory does not grow with the cohort.
     """
     parts = split(subjects)
-    compiled = jax.device_put((model, single(theta)))
+    model, theta = jax.device_put((model, single(theta)))
 
     def sample(part: Part, rng: np.random.Generator) -> T:
-        chains = locate(model, single(theta), part.block, rng)
+        chains = locate(model, theta, part.block, rng)
         kept = []
         for step in range(WARM_UP + draws // CHAINS):
-            noise = draw_noise(rng, chains)
-            chains, _ = sweep(*compiled, part.block, chains, noise, 2 / (step + 6))
+            chains, _ = sweep(model, theta, part.block, chains, rng)
             kept.append(chains.z)
-        z = np.concatenate(kept[WARM_UP:], axis=1)[..., : len(part.index)]
+            if step < WARM_UP or step % 4 == 0:
+                chains = adapt(chains, 2 / (min(step, WARM_UP) + 6))
+        z = np.concatenate(kept[WARM_UP:], axis=-1, dtype=np.float32)
+        z = z[: len(part.members)].swapaxes(0, 1)
         summary = summarise(part, z, rng)
         advance()
         return summary

@@ -1,139 +1,63 @@
 """MCMC-SAEM with Fisher-scoring steps, which stops by itself."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from decursus.base.progress import progress
-from decursus.inference.density import Density, Parameters, Subjects, flatten, unflatten
-from decursus.inference.scores import Walk, advance_all, all_scores, begin_all
+from decursus.inference.curvature import Curvature, update
+from decursus.inference.density import Parameters, flatten, unflatten
+from decursus.inference.problem import Problem
+from decursus.inference.scores import Walk, advance, all_scores, begin
 
-MOST_ITERATIONS = 600
-PILOT = 2000  # subjects: a larger cohort starts from the fit to a sample of this size
+PILOT = 2000  # subjects: a much larger cohort starts from the fit to a sample of this size
 GAIN, MOMENTUM = 0.5, 0.4
 REACH = 0.15  # the longest step, in prior SDs
-PER_PARAMETER = 4  # subjects needed for their scores to outline the information
-
-
-class Problem(NamedTuple):
-    """A model with its data.
-
-    `centre` and `precision` give a Gaussian prior on the flattened parameters. `gauge(theta)` has
-    a row for each direction in which the likelihood is constant by construction.
-    `simulate(theta, subjects, rng)` draws new observations for the given visits.
-    """
-
-    model: Density
-    subjects: Subjects
-    centre: np.ndarray
-    precision: np.ndarray
-    gauge: Callable[[Parameters], np.ndarray]
-    simulate: Callable[[Parameters, Subjects, np.random.Generator], Subjects]
 
 
 class Ascent(NamedTuple):
-    """The estimate, the iterates that led to it, and the chains where they stand.
-
-    `shortfall` is about how much log-likelihood is lost to drift and Monte Carlo error.
-    """
+    """The estimate, the iterates that led to it, and the chains where they stand."""
 
     theta: Parameters
     trace: np.ndarray
-    shortfall: float
+    curvature: np.ndarray
     settled: bool
     walks: list[Walk]
 
 
 def maximise(
-    problem: Problem,
-    start: Parameters,
-    rng: np.random.Generator,
-    *,
-    iterations: int = MOST_ITERATIONS,
-    tolerance: float = 1.0,
-    walks: list[Walk] | None = None,
+    problem: Problem, start: Parameters, rng: np.random.Generator, *, iterations: int
 ) -> Ascent:
     """Climb the penalised marginal likelihood, and average the late iterates."""
-    count = len(problem.subjects.counts)
-    if count > 2 * PILOT and walks is None:
-        sample = problem.subjects.take(rng.choice(count, PILOT, replace=False))
+    if problem.size > 2 * PILOT:
+        sample = problem.subjects.take(rng.choice(problem.size, PILOT, replace=False))
         start = maximise(problem._replace(subjects=sample), start, rng, iterations=iterations).theta
     theta, vector = start, flatten(start)
-    walks = walks or begin_all(problem.model, theta, problem.subjects, rng)
-    step = np.zeros_like(vector)
-    allowed = tolerance * (0.1 + 0.004 * len(vector))
-    iterates, gradients, shortfall = [], [], np.inf
-    with progress("Fitting") as advance:
+    walks = begin(problem.model, theta, problem.subjects, rng)
+    step, gain, curvature, settled = np.zeros_like(vector), GAIN, Curvature(), False
+    iterates, gradients = [], []
+    with progress("Fitting") as tick:
         for iteration in range(iterations):
-            walks = advance_all(problem.model, theta, walks, step, max(0.08, 3 / (iteration + 10)))
-            scores = all_scores(walks)
-            if _is_due(iteration):
-                extra = simulated_scores(problem, theta, PER_PARAMETER * len(vector), rng)[0]
-            latest = count * np.cov(np.hstack([scores, extra]), bias=True)
-            if iteration == 0:
-                information = latest
-            information = information + max(0.1, 3 / (iteration + 5)) * (latest - information)
-            curvature = with_prior(problem, theta, information)
+            walks = advance(problem.model, theta, walks, max(0.08, 3 / (iteration + 10)), step)
+            gradient = all_scores(walks).sum(axis=0) - problem.precision @ (vector - problem.centre)
             iterates.append(vector)
-            gradients.append(scores.sum(axis=1) - problem.precision @ (vector - problem.centre))
+            gradients.append(gradient)
+            curvature = update(curvature, problem, theta, walks, iterates)
+            metric = curvature.matrix
             if iteration >= 19 and iteration % 4 == 3:
-                shortfall = _shortfall(iterates, gradients, curvature)
-                if shortfall < allowed:
+                settled = _shortfall(iterates, gradients, metric) < 0.1 + 0.004 * len(vector)
+                if settled:
                     break
-            push = GAIN * gradients[-1] + MOMENTUM * curvature @ step
-            step = _bounded_step(curvature, push, problem.precision, count)
+            if iteration >= 24:
+                gain = _next_gain(gain, gradient, step, metric)
+            step = _bounded_step(metric, gain * gradient + MOMENTUM * metric @ step, problem)
             vector = vector + step
             theta = unflatten(vector, start)
-            advance()
-    estimate = np.mean(_late(iterates), axis=0)
+            tick()
+    estimate = _late(iterates).mean(axis=0)
     theta = unflatten(estimate, start)
-    walks = advance_all(problem.model, theta, walks, estimate - iterates[-1], 0.1)
-    return Ascent(theta, np.array(iterates), shortfall, bool(shortfall < allowed), walks)
-
-
-def with_prior(problem: Problem, theta: Parameters, information: np.ndarray) -> np.ndarray:
-    """The curvature of the objective, made so stiff along the gauge that nothing moves there."""
-    gauge = np.linalg.qr(problem.gauge(theta).T)[0]
-    curvature = information + problem.precision
-    return curvature + np.trace(curvature) * gauge @ gauge.T
-
-
-def simulated_scores(
-    problem: Problem, theta: Parameters, wanted: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Two independent estimates of the scores of enough simulated subjects to make up `wanted`.
-
-    The scores of n subjects span n directions at most. Subjects drawn from the model, on the real
-    visit times, add its expected information, and cost no further compilation.
-    """
-    count = len(problem.subjects.counts)
-    if count >= wanted:
-        return np.empty((2, len(problem.centre), 0))
-    copies = problem.subjects.take(np.resize(rng.permutation(count), max(64, wanted - count)))
-    walks = begin_all(problem.model, theta, problem.simulate(theta, copies, rng), rng)
-    return paired_scores(problem.model, theta, walks, sweeps=3, rate=0.3)[0]
-
-
-def paired_scores(
-    model: Density, theta: Parameters, walks: list[Walk], *, sweeps: int, rate: float
-) -> tuple[np.ndarray, list[Walk]]:
-    """Scores averaged over two separate runs of sweeps, (2, parameters, subjects)."""
-    still = np.zeros(len(flatten(theta)))
-    halves = []
-    for _ in range(2):
-        walks = advance_all(model, theta, walks, still, rate)  # the gap that separates them
-        mean = 0.0
-        for _ in range(sweeps):
-            walks = advance_all(model, theta, walks, still, rate)
-            mean = mean + all_scores(walks) / sweeps
-        halves.append(mean)
-    return np.array(halves), walks
-
-
-def _is_due(iteration: int) -> bool:
-    """The expected information is renewed often at first, when the parameters move most."""
-    return iteration in (0, 5, 12, 24) or iteration % 50 == 0
+    walks = advance(problem.model, theta, walks, 0.1, estimate - iterates[-1])
+    return Ascent(theta, np.array(iterates), curvature.matrix, settled, walks)
 
 
 def _late(history: list[np.ndarray]) -> np.ndarray:
@@ -141,23 +65,30 @@ def _late(history: list[np.ndarray]) -> np.ndarray:
 
 
 def _shortfall(
-    iterates: list[np.ndarray], gradients: list[np.ndarray], curvature: np.ndarray
+    iterates: list[np.ndarray], gradients: list[np.ndarray], metric: np.ndarray
 ) -> float:
-    """What a Newton step from the late average would gain, plus what its halves disagree by."""
+    """The log-likelihood that the late average may be short by.
+
+    It is what a Newton step would still gain, plus what the average's two halves disagree by.
+    """
     gradient = _late(gradients).mean(axis=0)
     first, second = np.array_split(_late(iterates), 2)
     drift = second.mean(axis=0) - first.mean(axis=0)
-    return float(gradient @ np.linalg.solve(curvature, gradient) + drift @ curvature @ drift / 4) / 2
+    return float(gradient @ np.linalg.solve(metric, gradient) + drift @ metric @ drift / 4) / 2
 
 
-def _bounded_step(
-    curvature: np.ndarray, push: np.ndarray, precision: np.ndarray, subjects: int
-) -> np.ndarray:
+def _next_gain(gain: float, gradient: np.ndarray, step: np.ndarray, metric: np.ndarray) -> float:
+    """The gain falls while steps overshoot, and recovers while they fall short."""
+    lengths = (step @ metric @ step) * (gradient @ np.linalg.solve(metric, gradient))
+    return float(np.clip(gain * np.exp(0.3 * (gradient @ step) / np.sqrt(lengths)), 0.02, GAIN))
+
+
+def _bounded_step(metric: np.ndarray, push: np.ndarray, problem: Problem) -> np.ndarray:
     """A Newton step, damped so that a weakly determined direction cannot hold up the others."""
-    weights, damping = np.diag(precision), 0.0
+    weights, damping = np.diag(problem.precision), 0.0
     while True:
-        step = np.linalg.solve(curvature + np.diag(damping * weights), push)
+        step = np.linalg.solve(metric + np.diag(damping * weights), push)
         if not np.max(step**2 * weights) > REACH**2:
             # No subject's law may change by much more than one nat, or the chains are left behind.
-            return step / np.sqrt(max(1.0, step @ curvature @ step / subjects))
+            return step / np.sqrt(max(1.0, step @ metric @ step / problem.size))
         damping = max(1.0, 3 * damping)

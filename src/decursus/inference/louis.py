@@ -1,0 +1,43 @@
+"""The Hessian of the marginal log-likelihood, by Louis' identity."""
+
+import jax
+import numpy as np
+
+from decursus.inference.blocks import in_parallel
+from decursus.inference.density import Density, Parameters, flatten, unflatten
+from decursus.inference.sampler import CHAINS, gradients
+from decursus.inference.scores import Walk, chain_mean, single
+
+ENOUGH_BLOCKS = 40  # a larger cohort's Hessian is taken from an even sample of its blocks
+NUDGE = 0.1  # the step of the finite differences, in standard errors
+
+
+def observed_information(
+    model: Density, theta: Parameters, walks: list[Walk], axes: np.ndarray
+) -> np.ndarray:
+    """The observed information −E[∂s/∂θ] − Cov(s) along `axes`, columns about one SE long.
+
+    Both terms can dwarf their difference. They are small if the effects follow the parameters,
+    z = z₀ + response (θ − θ₀), a change of variables that leaves the likelihood as it is.
+    """
+    everyone = sum(len(walk.part.members) for walk in walks)
+    walks = walks[:: 1 + len(walks) // ENOUGH_BLOCKS]
+    steps = np.vstack([np.zeros(len(axes)), NUDGE * axes.T])
+    nudged = [single(unflatten(flatten(theta) + step, theta)) for step in steps]
+    model, nudged = jax.device_put((model, nudged))
+
+    def of_block(walk: Walk) -> np.ndarray:
+        filled, z = len(walk.part.members), walk.chains.z
+        shifts = walk.response @ steps.T
+
+        def scores(j: int) -> np.ndarray:
+            s, g = gradients(model, nudged[j], walk.part.block, z + shifts[..., j, None])
+            return (s + walk.response.mT @ g)[:filled]
+
+        here = scores(0)
+        slopes = [chain_mean(scores(j) - here).sum(axis=(0, 2)) for j in range(1, len(steps))]
+        spread = (here - chain_mean(here)).swapaxes(1, 2).reshape(-1, len(axes)) @ axes
+        return -np.array(slopes) @ axes / NUDGE - spread.T @ spread / (CHAINS - 1)
+
+    information = np.sum(in_parallel(of_block, walks), axis=0)
+    return (information + information.T) / 2 * everyone / sum(len(w.part.members) for w in walks)

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from decursus.cohort.scales import learn_scale
+from decursus.cohort.trends import find_rising, within_subjects
+
+RNG = np.random.default_rng(0)
+SKEWED = RNG.lognormal(0, 0.8, 1500)
+SAMPLES = {
+    "positive": SKEWED,
+    "negative": -SKEWED,
+    "both signs": SKEWED - 1,
+    "zeros": SKEWED.round(),
+}
+
+
+@pytest.mark.parametrize("rising", [True, False])
+@pytest.mark.parametrize("name", SAMPLES)
+def test_scales_are_monotone_and_invert_far_beyond_their_data(name, rising):
+    scale = learn_scale(SAMPLES[name], (None, None), rising=rising, clip=False)
+    y = np.linspace(-100, 100, 4001) + 0.013
+    assert (np.diff(scale.forward(y)) > 0).all() == rising
+    assert scale.inverse(scale.forward(y)) == pytest.approx(y, abs=1e-6)
+    numeric = (scale.forward(y + 1e-6) - scale.forward(y - 1e-6)) / 2e-6
+    assert scale.slope(y) == pytest.approx(numeric, rel=1e-3)
+
+
+def test_powers_are_scipys():
+    box_cox, yeo_johnson = (
+        learn_scale(SAMPLES[name], (None, None), rising=True, clip=False)
+        for name in ("positive", "both signs")
+    )
+    assert box_cox.power == pytest.approx(stats.boxcox_normmax(SKEWED, method="mle"), abs=0.05)
+    standard = (SKEWED - np.median(SKEWED)) / SKEWED.std()
+    assert yeo_johnson.power == pytest.approx(stats.yeojohnson_normmax(standard), abs=0.1)
+
+
+def test_direction_is_that_within_subjects_when_older_subjects_are_higher():
+    subject = np.repeat(np.arange(50), 3)
+    time = subject + np.tile([0.0, 1, 2], 50)
+    falling = 3 * subject - time + RNG.normal(0, 0.3, 150)
+    baseline_only = np.where(time == subject, 2 * subject, np.nan)
+    values = np.column_stack([falling, baseline_only])
+    assert within_subjects(subject, time, values).slope == pytest.approx([-1, 0], abs=0.1)
+    assert find_rising(subject, time, values).tolist() == [False, False]

@@ -1,0 +1,59 @@
+import json
+
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import decursus as dc
+
+
+@pytest.fixture(scope="module")
+def saved(model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("saved") / "model.json"
+    model.save(path)
+    return path
+
+
+def test_a_loaded_model_is_the_saved_one(model, saved, table):
+    loaded = dc.load(saved)
+    assert loaded.summary() == model.summary()
+    pd.testing.assert_frame_equal(
+        loaded.forecast(table[:40], ahead=2), model.forecast(table[:40], ahead=2), check_exact=True
+    )
+
+
+def test_a_newer_version_says_so(saved, tmp_path):
+    (tmp_path / "new.json").write_text(json.dumps(json.loads(saved.read_text()) | {"version": 99}))
+    with pytest.raises(dc.InputError, match="version 99, from a newer decursus"):
+        dc.load(tmp_path / "new.json")
+
+
+@pytest.mark.parametrize("share", [0, 0.1, 0.99])
+def test_a_truncated_file_is_called_damaged(saved, tmp_path, share):
+    text = saved.read_text()
+    (tmp_path / "cut.json").write_text(text[: int(share * len(text))])
+    with pytest.raises(dc.InputError, match=r"cut\.json is damaged"):
+        dc.load(tmp_path / "cut.json")
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.data())
+def test_any_changed_entry_loads_a_usable_model_or_is_refused(saved, data):
+    content = node = json.loads(saved.read_text())
+    while True:
+        key = data.draw(st.sampled_from(list(node if isinstance(node, dict) else range(len(node)))))
+        if not (isinstance(node[key], dict | list) and node[key] and data.draw(st.integers(0, 4))):
+            break
+        node = node[key]
+    node[key] = data.draw(
+        st.sampled_from([None, "x", -1, 0, [], {}, [[1], []], float("nan"), 1e300])
+    )
+    path = saved.with_name("changed.json")
+    path.write_text(json.dumps(content))
+    try:
+        model = dc.load(path)
+    except dc.InputError as error:
+        assert "changed.json" in str(error)
+    else:
+        assert model.simulate(subjects=2, spacing=1)[list(model.markers)].notna().all(axis=None)

@@ -1,0 +1,42 @@
+"""Cohorts from the published model, written without the package so that they can judge it."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+ONSET, ONSET_SD, LOG_PACE_SD, NOISE = 70.0, 5.0, 0.4, 0.05
+
+
+def markers_of(table):
+    return [name for name in table if name.startswith("y")]
+
+
+def cohort_table(seed, subjects=200, markers=3, sources=1, curve=expit, noise=NOISE, missing=0.1):
+    """Visits with ID, TIME and y0, y1, …, and each visit's true onset and pace.
+
+    The population depends only on its sizes, so seeds give replications of one truth.
+    """
+    fixed, rng = np.random.default_rng([markers, sources]), np.random.default_rng(seed)
+    p, v = fixed.uniform(-0.7, 0.7, markers), fixed.uniform(0.12, 0.3, markers)
+    mixing = fixed.normal(0, 0.5, (markers, sources))
+    mixing -= np.outer(v, v @ mixing) / (v @ v)
+    onset, pace = rng.normal(ONSET, ONSET_SD, subjects), rng.lognormal(0, LOG_PACE_SD, subjects)
+    shift = rng.standard_normal((subjects, sources)) @ mixing.T
+    counts = rng.integers(3, 9, subjects)
+    who = np.repeat(np.arange(subjects), counts)
+    visit = np.arange(len(who)) - np.repeat(np.cumsum(counts) - counts, counts)
+    time = rng.normal(67, 5, subjects)[who] + 1.2 * visit + rng.uniform(0, 0.3, len(who))
+    y = curve(p + np.outer(pace[who] * (time - onset[who]), v) + shift[who])
+    y = y + rng.normal(0, noise, y.shape)
+    y[:, 1:][rng.random((len(y), markers - 1)) < missing] = np.nan
+    columns = {f"y{k}": y[:, k] for k in range(markers)}
+    truth = {"onset": onset[who], "pace": pace[who]}
+    table = pd.DataFrame({"ID": who, "TIME": time} | columns | truth)
+    table.attrs = {"p": p.tolist(), "v": v.tolist()}
+    return table
+
+
+def read(table, **options):
+    import decursus as dc
+
+    return dc.read_cohort(table, markers=markers_of(table), **options)
