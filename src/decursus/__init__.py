@@ -4,18 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from decursus import manifold
     from decursus.base.errors import InputError
     from decursus.cohort import Cohort, read_cohort
     from decursus.course.fitting import fit
     from decursus.course.model import Model, load
+    from decursus.studies.evaluation import evaluate
 
-__all__ = ["Cohort", "InputError", "Model", "fit", "load", "read_cohort"]
+__all__ = ["Cohort", "InputError", "Model", "evaluate", "fit", "load", "manifold", "read_cohort"]
 
 # Names are imported on first use, so that `decursus --help` need not wait for JAX.
 _HOMES = {
     "Cohort": "cohort",
     "InputError": "base.errors",
     "Model": "course.model",
+    "evaluate": "studies.evaluation",
     "fit": "course.fitting",
     "load": "course.model",
     "read_cohort": "cohort",
@@ -23,6 +26,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "manifold":
+        return import_module("decursus.manifold")
     if name not in _HOMES:
         raise AttributeError(f"module 'decursus' has no attribute {name!r}")
     return getattr(import_module(f"decursus.{_HOMES[name]}"), name)

@@ -1,0 +1,65 @@
+"""Symmetric positive definite matrices with the affine-invariant metric."""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
+
+from decursus.base.arrays import Tensor
+from decursus.geometry import symmetric
+from decursus.geometry.space import Space
+
+
+@dataclass(frozen=True)
+class SPD(Space):
+    """n × n matrices, with d(P, Q) = ‖log(P^−½ Q P^−½)‖. The origin is the identity."""
+
+    n: int
+    curvature = 0.5
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.n, self.n)
+
+    @property
+    def dim(self) -> int:
+        return self.n * (self.n + 1) // 2
+
+    @property
+    def origin(self) -> np.ndarray:
+        return 1.0 * (np.arange(self.dim) < self.n)
+
+    def point(self, coordinates: Tensor) -> Tensor:
+        return symmetric.expm(self._weigh(coordinates, 0.5**0.5))
+
+    def chart(self, point: Tensor) -> Tensor:
+        return self._weigh(symmetric.logm(point), 2**0.5)
+
+    def slide(self, along: Tensor, point: Tensor) -> Tensor:
+        return symmetric.sandwich(self.point(along / 2), point)
+
+    def vector(self, at: Tensor, coordinates: Tensor) -> Tensor:
+        return self.slide(at, self._weigh(coordinates, 0.5**0.5))
+
+    def coordinates(self, at: Tensor, vector: Tensor) -> Tensor:
+        return self._weigh(self.slide(-at, vector), 2**0.5)
+
+    def faults(self, entries: Tensor) -> dict[str, Tensor]:
+        rows, columns = symmetric.positions(self.n)
+        size = jnp.abs(entries[np.arange(self.n), np.arange(self.n)]).max(axis=0)
+        skew = jnp.abs(entries[rows, columns] - entries[columns, rows]).max(axis=0)
+        return {
+            "not symmetric": skew > 1e-4 * size,
+            "not positive definite": ~symmetric.is_definite(entries[rows, columns]),
+        }
+
+    def pack(self, array: Tensor) -> Tensor:
+        return symmetric.pack(array)
+
+    def unpack(self, packed: Tensor) -> Tensor:
+        return symmetric.unpack(packed)
+
+    def _weigh(self, packed: Tensor, factor: float) -> Tensor:
+        """An entry off the diagonal stands for two."""
+        weights = np.where(np.arange(self.dim) < self.n, 1, factor).astype(packed.dtype)
+        return packed * weights.reshape(-1, *[1] * (packed.ndim - 1))

@@ -1,0 +1,48 @@
+"""Regression and tests for manifold-valued arrays, at any number of voxels (Kim et al., 2017)."""
+
+from decursus.geometry.euclidean import Euclidean
+from decursus.geometry.ladders import pole_ladder, schilds_ladder
+from decursus.geometry.mean import frechet_mean
+from decursus.geometry.space import Space
+from decursus.geometry.spd import SPD
+from decursus.geometry.sphere import Sphere
+from decursus.manifold.cramer import cramer_test
+from decursus.manifold.effects import (
+    GroupComparison,
+    SubjectEffects,
+    compare_groups,
+    subject_effects,
+)
+from decursus.manifold.groups import group_test
+from decursus.manifold.linear import LinearMixedFit, fit_linear_mixed
+from decursus.manifold.mglm import MGLMFit, fit_mglm
+from decursus.manifold.nonlinear import NonlinearMixedFit, fit_nonlinear_mixed
+from decursus.manifold.permutation import PermutationTest, family_wise, fdr, merge_tests
+from decursus.manifold.voxels import ConvergenceWarning
+
+__all__ = [
+    "SPD",
+    "ConvergenceWarning",
+    "Euclidean",
+    "GroupComparison",
+    "LinearMixedFit",
+    "MGLMFit",
+    "NonlinearMixedFit",
+    "PermutationTest",
+    "Space",
+    "Sphere",
+    "SubjectEffects",
+    "compare_groups",
+    "cramer_test",
+    "family_wise",
+    "fdr",
+    "fit_linear_mixed",
+    "fit_mglm",
+    "fit_nonlinear_mixed",
+    "frechet_mean",
+    "group_test",
+    "merge_tests",
+    "pole_ladder",
+    "schilds_ladder",
+    "subject_effects",
+]

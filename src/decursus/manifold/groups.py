@@ -1,0 +1,118 @@
+"""A studentised permutation test of two groups' means, with nuisance covariates."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from decursus.base.arrays import Tensor, total
+from decursus.geometry.euclidean import Euclidean
+from decursus.geometry.space import Space
+from decursus.manifold.algebra import pooled, ratio
+from decursus.manifold.inputs import Scale, check_rank, read_images, read_numbers
+from decursus.manifold.lines import effective_dimension
+from decursus.manifold.permutation import (
+    PermutationTest,
+    conclude,
+    normal_score,
+    read_groups,
+    relabel,
+    tally,
+)
+from decursus.manifold.voxels import Output, Scans, Task, over_voxels
+
+
+def group_test(
+    values: Any,
+    group: Any,
+    covariates: Any = None,
+    *,
+    vectors: bool = False,
+    permutations: int = 9999,
+    seed: int = 0,
+) -> PermutationTest:
+    """Test at each voxel whether two groups of subjects have one mean, given the covariates.
+
+    `values` is (subjects, *voxels), with one more axis if they are `vectors`, and NaN where a
+    subject has none. `group` and `covariates` have a row for each subject. The statistic is
+    Welch's t², summed over coordinates above and below, so the groups' variances may differ.
+    """
+    images = read_images(values, Euclidean(np.shape(values)[-1] if vectors else None), "raise")
+    count = len(images.values)
+    groups, members = read_groups(group, count, "subject")
+    nuisance = np.empty((count, 0))
+    if covariates is not None:
+        nuisance = read_numbers("covariates", covariates, count, "subject")
+        check_rank("covariates", nuisance, "is constant, or follows from the others. Leave it out.")
+        check_rank("covariates and group", np.column_stack([nuisance, members]), _CONFOUNDED)
+    shared = {
+        "labellings": relabel(members, permutations, seed),
+        "nuisance": np.vstack([np.ones(count), Scale.of(nuisance).apply(nuisance).T])[..., None],
+    }
+    # The work is matrix products, which gain more from wide blocks than from the cache.
+    task = Task(_test, np.arange(count, dtype=np.int32), shared, load=permutations // 8 + count)
+    return conclude(over_voxels(images, task), groups, seed)
+
+
+_CONFOUNDED = "is the group, which the covariates determine, so its effect cannot be tested."
+
+
+def _orthonormal(columns: Tensor) -> Tensor:
+    """Gram and Schmidt at each voxel. A column that the earlier ones explain becomes 0."""
+    basis: list[Tensor] = []
+    for column in columns:
+        size = pooled(column**2)
+        for unit in basis:
+            column = column - unit * pooled(unit * column)
+        left = pooled(column**2)
+        basis.append(ratio(column, jnp.sqrt(left) * (left > 1e-8 * size)))
+    return jnp.stack(basis)
+
+
+def _test(space: Space, scans: Scans, shared: Any, known: Any) -> Output:
+    """With x̃ a labelling less its regression on the covariates, the difference is x̃ᵀe / x̃ᵀx̃.
+
+    Its variance is Σ_g σ_g² Σ_{i in g} x̃_i² / (x̃ᵀx̃)². Each voxel has its own subjects and so its own
+    x̃, but every sum needed is one over the second group: a product with the matrix of labellings.
+    """
+    present, basis = scans.present, _orthonormal(shared["nuisance"] * scans.present)
+    size = jnp.abs(scans.points).max(axis=(0, 1))
+    residuals = ratio(scans.points, size)
+    for unit in basis:
+        residuals -= unit * pooled(unit * residuals)[:, None]
+    squares, spare = total(residuals**2), present - total(basis**2)
+
+    def in_second(values: Tensor) -> Tensor:
+        return shared["labellings"] @ values
+
+    count, fitted = in_second(present), in_second(basis)
+    explained = total(fitted**2)
+    weight = count - explained
+    second = count - 2 * explained
+    for k, unit in enumerate(basis):
+        cross = in_second(unit * basis[: k + 1]) * fitted[: k + 1]
+        second += fitted[k] * (2 * total(cross) - cross[k])
+    difference = in_second(residuals) / weight
+    gap = total(difference**2)
+
+    sums, spares, parts, uncertainty = in_second(squares), in_second(spare), 0.0, 0.0
+    for share, own, room in [
+        (second, sums, spares),
+        (weight - second, pooled(squares) - sums, pooled(spare) - spares),
+    ]:
+        freedom = room - share / weight
+        part = share * jnp.maximum(own - gap * share, 1e-6 * own) / freedom
+        parts, uncertainty = parts + part, uncertainty + part**2 / freedom
+    statistic = gap * weight**2 / parts
+    # Bartlett's likelihood ratio turns F into χ², so that labellings and voxels are comparable.
+    top = effective_dimension(residuals, pooled(spare))
+    bottom = top * jnp.maximum(parts**2 / uncertainty, 1)
+    z = normal_score((bottom + top / 2 - 1) * jnp.log1p(top * statistic / bottom), top)
+
+    varies = pooled(squares) > pooled(present) * (16 * jnp.finfo(z.dtype).eps) ** 2
+    testable = (count >= 2) & (pooled(present) - count >= 2) & (weight > 1e-4 * count) & varies
+    extras = {
+        "statistic": jnp.where(testable[0], statistic[0], jnp.nan),
+        "difference": space.unpack(jnp.where(testable[0], difference[:, 0] * size, jnp.nan)),
+    }
+    return tally(jnp.where(testable, z, jnp.nan), extras)

@@ -1,0 +1,80 @@
+"""Each subject's own straight line, and the test of whether the lines go anywhere."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from scipy.special import fdtrc
+
+from decursus.base.arrays import Tensor, total
+from decursus.geometry.mean import average
+from decursus.manifold.algebra import pooled, ratio
+
+
+class Times(NamedTuple):
+    """Scan times at each voxel: their count, mean, deviations, and the sum of those squared."""
+
+    present: Tensor
+    count: Tensor
+    mean: Tensor
+    deviation: Tensor
+    spread: Tensor
+
+    @classmethod
+    def of(cls, time: Tensor, present: Tensor) -> "Times":
+        """From standardised times (visits, subjects, 1)."""
+        count = total(present)
+        mean = ratio(total(time * present), count)
+        deviation = (time - mean) * present
+        # Scans at one time deviate from their mean by rounding.
+        spread = total(deviation**2)
+        moves = spread > count * (8 * jnp.finfo(time.dtype).eps * mean) ** 2
+        return cls(present, count, mean, deviation * moves, spread * moves)
+
+    def level(self, values: Tensor) -> Tensor:
+        """Each subject's mean of values (columns, visits, subjects, voxels)."""
+        return ratio(average(values, self.present), self.count)
+
+    def slope(self, values: Tensor) -> Tensor:
+        """Each subject's least-squares slope, or 0 if they have no two times."""
+        return ratio(average(values, self.deviation), self.spread)
+
+    def pooled_slope(self, slopes: Tensor) -> Tensor:
+        """The least-squares slope within all subjects together."""
+        return ratio(pooled(slopes * self.spread), pooled(self.spread))
+
+    def overall(self, means: Tensor) -> Tensor:
+        """The mean over scans, from subjects' means."""
+        return ratio(pooled(means * self.count), pooled(self.count))
+
+
+def effective_dimension(residuals: Tensor, freedom: Tensor) -> Tensor:
+    """tr(Σ)²/tr(Σ²) from residuals (dim, subjects, voxels), with Huynh and Feldt's correction."""
+    if len(residuals) == 1:
+        return jnp.ones_like(freedom)
+    residuals = residuals * ratio(1, jnp.sqrt(pooled(total(residuals**2))))
+    plain = 1 / (jnp.einsum("asv,bsv->abv", residuals, residuals) ** 2).sum(axis=(0, 1))
+    corrected = ((freedom + 1) * plain - 2) / jnp.maximum(freedom - plain, 1e-3)
+    return jnp.clip(corrected, 1, len(residuals))
+
+
+def change_statistic(times: Times, slopes: Tensor, variance: Tensor) -> Tensor:
+    """Box's F for a zero mean of the subjects' slopes, and its degrees of freedom, as (voxels, 3).
+
+    It looks in every direction, since the fitted one would find change in noise. Unlike Hotelling's
+    test it needs no more subjects than coordinates. `variance`, of all scans, scales the rounding.
+    """
+    scores, used = slopes * jnp.sqrt(times.spread), times.spread > 0
+    count = pooled(used.astype(slopes.dtype))
+    mean = ratio(pooled(scores), count)
+    residuals = (scores - mean[:, None]) * used
+    rounding = (8 * jnp.finfo(slopes.dtype).eps) ** 2 * variance
+    noise = pooled(total(residuals**2)) / (count - 1) + rounding
+    dimension = effective_dimension(residuals, count - 1)
+    return jnp.stack([count * total(mean**2) / noise, dimension, dimension * (count - 1)], axis=-1)
+
+
+def change_p(statistic: np.ndarray) -> np.ndarray:
+    """The p-value of `change_statistic`: NaN with fewer than two subjects to go by."""
+    f, top, bottom = np.moveaxis(statistic.astype(float), -1, 0)
+    return np.where(bottom > 0, np.nan_to_num(fdtrc(top, bottom, f), nan=1.0), np.nan)

@@ -1,0 +1,104 @@
+"""The multivariate general linear model on a manifold (Kim et al., 2014)."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from decursus.base.arrays import Tensor, total
+from decursus.geometry.space import Space
+from decursus.manifold.algebra import diagonal, inverse, pooled, product
+from decursus.manifold.centring import centre, misfit, tolerance
+from decursus.manifold.inputs import Invalid, Scale, check_rank, read_images, read_numbers
+from decursus.manifold.paths import spread_over
+from decursus.manifold.voxels import Output, Scans, Task, over_voxels
+
+ITERATIONS = 200
+
+
+@dataclass(frozen=True, repr=False)
+class MGLMFit:
+    """y ≈ Exp_base(Σ_k slope_k (x_k − x_mean_k)).
+
+    `slope` is (covariates, *voxels, *point): tangent vectors at `base`, per unit of x.
+    """
+
+    space: Space
+    x_mean: np.ndarray
+    base: np.ndarray
+    slope: np.ndarray
+    r2: np.ndarray
+    converged: np.ndarray
+
+    def predict(self, x: Any) -> np.ndarray:
+        """The expected scans at these covariates, as (rows, *voxels, *point)."""
+        centred = Scale(self.x_mean, np.ones(1)).apply(read_numbers("x", x, None))
+        return self.space.exp(self.base, np.tensordot(centred.astype(self.r2.dtype), self.slope, 1))
+
+
+def fit_mglm(y: Any, x: Any, *, space: Space | None = None, invalid: Invalid = "raise") -> MGLMFit:
+    """Minimise Σ d(y, Exp_P(Σ_k x_k V_k))² at each voxel, treating scans as independent.
+
+    y is (scans, *voxels, *point), with NaN where a scan is missing. x is (scans,) or
+    (scans, covariates), with no column for the intercept.
+    """
+    images = read_images(y, space, invalid)
+    x = read_numbers("x", x, len(images.values))
+    check_rank("x", x, "is constant, or follows from the other columns. Leave it out.")
+    scale = Scale.of(x)
+    design = np.column_stack([np.ones(len(x)), scale.apply(x)]).T[..., None]
+    found = over_voxels(images, Task(_fit, np.arange(len(x), dtype=np.int32), design))
+    found["slope"] /= spread_over(scale.sd, found["slope"])
+    return MGLMFit(images.space, scale.mean, **found)
+
+
+class _Search(NamedTuple):
+    coefficients: Tensor
+    step: Tensor
+    gradient: Tensor
+    done: Tensor
+
+
+def _fit(space: Space, scans: Scans, design: Tensor, known: Any) -> Output:
+    centred = centre(space, scans)
+    weighted = design * scans.present
+    solve = inverse(pooled(weighted[:, None] * design))
+
+    def squares(coefficients: Tensor) -> Tensor:
+        course = total(coefficients[1:, :, None] * design[1:, None])
+        return misfit(space, space.slide(-coefficients[0][:, None], centred.points), course)
+
+    def advance(state: tuple[Any, _Search]) -> tuple[Any, _Search]:
+        # The flat Hessian preconditions, and Barzilai and Borwein's secant allows for curvature.
+        count, old = state
+        gradient = jax.grad(lambda c: (squares(c) * scans.present).sum() / 2)(old.coefficients)
+        change, direction = gradient - old.gradient, product(solve, gradient)
+        gain = total(total(old.step * change)) / total(total(change * product(solve, change)))
+        step = -direction * jnp.where(gain > 0, jnp.minimum(gain, 2), 1 / (1 + bend / 3))
+        done = ~(total(total(direction * gradient)) > enough)
+        new = _Search(old.coefficients + step, step, gradient, done)
+        return count + 1, jax.tree.map(lambda a, b: jnp.where(old.done, a, b), old, new)
+
+    spread = pooled(total(centred.logs**2))
+    bend = space.curvature * spread / jnp.maximum(centred.count, 1)
+    enough = tolerance(spread) ** 2 * (spread + (space.curvature > 0) * centred.count)
+    start = product(solve, pooled(weighted[:, None] * centred.logs))
+    _, search = lax.while_loop(
+        lambda state: (state[0] < ITERATIONS) & ~state[1].done.all(),
+        advance,
+        (0, _Search(start, 0 * start, 0 * start, centred.count == 0)),
+    )
+    level, slopes = search.coefficients[0], search.coefficients[1:].swapaxes(0, 1)
+    slopes = space.slide_vector(centred.base[:, None], space.vector(level[:, None], slopes))
+    estimable = (diagonal(solve) > 0).all(axis=0)
+    by_voxel = {
+        "base": space.unpack(
+            jnp.where(estimable, space.reached_from(centred.base, level), jnp.nan)
+        ),
+        "r2": jnp.where(estimable, centred.r2(squares(search.coefficients)), jnp.nan),
+        "converged": centred.converged & search.done & jnp.isfinite(level).all(axis=0),
+    }
+    return Output(by_voxel, {"slope": space.unpack(jnp.where(estimable, slopes, jnp.nan))})

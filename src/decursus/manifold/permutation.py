@@ -1,0 +1,113 @@
+"""Relabellings that all voxels share, and p-values corrected for having many voxels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from scipy.stats import false_discovery_control
+
+from decursus.base.arrays import Tensor
+from decursus.base.errors import InputError
+from decursus.manifold.inputs import read_labels
+from decursus.manifold.voxels import Output
+
+TIE = 1e-4  # scores this close differ by rounding, as for a labelling and its mirror image
+
+
+@dataclass(frozen=True, repr=False)
+class PermutationTest:
+    """A test at each voxel. Where there is nothing to test, its results are NaN.
+
+    `z` is the statistic on a scale that voxels share: about standard normal under the null, and
+    large where groups differ. `maxima` holds its greatest value over the voxels for each labelling,
+    the observed one first. `difference` is the second of `groups` less the first, where it applies.
+    """
+
+    statistic: np.ndarray
+    p: np.ndarray
+    z: np.ndarray
+    maxima: np.ndarray
+    groups: np.ndarray
+    seed: int
+    difference: np.ndarray | None = None
+
+    @property
+    def p_fwe(self) -> np.ndarray:
+        """p-values that control the chance of any false positive among these voxels."""
+        return family_wise(self.z, self.maxima)
+
+    @property
+    def p_fdr(self) -> np.ndarray:
+        """p-values that control the false discovery rate among these voxels."""
+        return fdr(self.p)
+
+
+def family_wise(z: Any, maxima: Any) -> np.ndarray:
+    """The share of labellings whose greatest z reaches each voxel's."""
+    z, ordered = np.asarray(z), np.sort(np.nan_to_num(maxima, nan=-np.inf))
+    below = np.searchsorted(ordered, z - TIE)
+    return np.where(np.isnan(z), np.nan, (len(ordered) - below) / len(ordered))
+
+
+def fdr(p: Any) -> np.ndarray:
+    """Benjamini and Hochberg's adjusted p-values. NaNs stay, and do not count as tests."""
+    adjusted = np.array(p, float)
+    tested = ~np.isnan(adjusted)
+    adjusted[tested] = false_discovery_control(adjusted[tested])
+    return adjusted
+
+
+def merge_tests(tests: Sequence[PermutationTest]) -> PermutationTest:
+    """One test from those of chunks of voxels, joined along the first voxel axis."""
+    first = tests[0]
+    if any(test.seed != first.seed or len(test.maxima) != len(first.maxima) for test in tests):
+        raise InputError("Tests can be merged only if they have the same seed and permutations.")
+    names = ["statistic", "p", "z"] + ["difference"] * (first.difference is not None)
+    join = np.concatenate if first.p.ndim else np.stack
+    joined: Any = {name: join([getattr(test, name) for test in tests]) for name in names}
+    maxima = np.fmax.reduce([test.maxima for test in tests])
+    return PermutationTest(maxima=maxima, groups=first.groups, seed=first.seed, **joined)
+
+
+def read_groups(group: Any, count: int, unit: str) -> tuple[np.ndarray, np.ndarray]:
+    """The two labels, and who has the second."""
+    labels, index = read_labels("group", group, count, unit)
+    if len(labels) != 2:
+        listed = ", ".join(map(str, labels[:6]))
+        raise InputError(f"group must have two labels, not {len(labels)} ({listed}).")
+    return labels, index
+
+
+def relabel(members: np.ndarray, permutations: int, seed: int) -> np.ndarray:
+    """(1 + permutations, subjects): who is in the second group, as observed and then at random."""
+    if not isinstance(permutations, int | np.integer) or permutations < 1:
+        raise InputError(f"permutations must be a positive whole number, not {permutations!r}.")
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"seed must be a whole number from 0 up, not {seed!r}.")
+    shuffled = np.tile(members.astype(np.int8), (1 + permutations, 1))
+    shuffled[1:] = np.random.default_rng(seed).permuted(shuffled[1:], axis=1)
+    return shuffled
+
+
+def normal_score(chi_square: Tensor, freedom: Tensor) -> Tensor:
+    """Wilson and Hilferty's cube root, which is near standard normal."""
+    variance = 2 / (9 * freedom)
+    root = jnp.exp(jnp.log(jnp.maximum(chi_square / freedom, 0)) / 3)
+    return (root - 1 + variance) / jnp.sqrt(variance)
+
+
+def tally(z: Tensor, extras: dict[str, Tensor]) -> Output:
+    """Count scores (labellings, voxels). A labelling that has no score counts against a finding."""
+    reached = jnp.where(jnp.isnan(z[0]), jnp.nan, (~(z < z[0] - TIE)).sum(axis=0).astype(z.dtype))
+    peaks = jnp.where(jnp.isnan(z) | jnp.isnan(z[0]), -jnp.inf, z).max(axis=1)
+    return Output({"z": z[0], "reached": reached, **extras}, {}, peaks)
+
+
+def conclude(found: dict[str, Any], groups: np.ndarray, seed: int) -> PermutationTest:
+    """The test, from the tallies of all voxels."""
+    p = np.asarray(found["reached"].astype(float) / len(found["peaks"]))
+    return PermutationTest(
+        found["statistic"], p, found["z"], found["peaks"], groups, seed, found.get("difference")
+    )
