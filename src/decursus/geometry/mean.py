@@ -8,23 +8,27 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from decursus.base.arrays import Tensor, total
-from decursus.geometry.space import Space, length, precision, working_type
+from decursus.base.arrays import Tensor
+from decursus.geometry.space import Space, add_up, dot, precision, square, working_type
 
 ITERATIONS = 200
+ROUNDING = 0.03  # the most that single precision can leave of the pull, on the worst matrices
 
 
 class Mean(NamedTuple):
-    """The mean's coordinates, the mean squared distance to it, and whether it was reached."""
+    """The mean's coordinates, the points slid so that it is the origin, and their charts."""
 
     at: Tensor
-    variance: Tensor
+    points: Tensor
+    logs: Tensor
     converged: Tensor
 
 
 def average(values: Tensor, shares: Tensor) -> Tensor:
     """The weighted sum over axis 1, which holds the points of one mean."""
-    return total((values * shares).swapaxes(0, 1))
+    if len(shares) <= 8:
+        return dot([values[:, k] for k in range(len(shares))], shares)
+    return add_up(values * shares, 1)
 
 
 def descend(space: Space, points: Tensor, shares: Tensor, start: Tensor, tolerance: float) -> Mean:
@@ -33,30 +37,33 @@ def descend(space: Space, points: Tensor, shares: Tensor, start: Tensor, toleran
     Each mean stops by itself, so that none depends on the others in its batch.
     """
 
-    def step(state: tuple[Any, Mean]) -> tuple[Any, Mean]:
-        count, mean = state
-        logs = space.seen_from(mean.at[:, None], points)
-        pull, square = average(logs, shares), total(total(logs**2) * shares)
+    def step(state: tuple[Any, Tensor, Mean]) -> tuple[Any, Tensor, Mean]:
+        count, before, (at, _, _, done) = state
+        slid = space.slide(-at[:, None], points)
+        logs = space.chart(slid)
+        pull, spread = average(logs, shares), average(square(logs)[None], shares)[0]
+        left = square(pull) / (spread + (space.curvature > 0) + 1e-36)
+        # The pull falls at every step, until all that is left is the rounding of the points.
+        done |= (left <= tolerance**2) | ((left >= before) & (left < ROUNDING**2))
+        done |= (space.curvature == 0) & (count > 0)
         # The Hessian lies between 1 and x coth x. A unit step diverges on scattered points.
-        bend = space.curvature * square
-        slack = jnp.minimum(bend / 3, jnp.sqrt(1 + bend) - 1)
-        at = space.chart(space.reached_from(mean.at, pull * (2 / (2 + slack))))
-        left = jnp.minimum(slack, 1) * length(pull)  # what the step cannot have removed
-        new = Mean(at, square - total(pull**2), ~(left > tolerance * (1 + square)))
-        return count + 1, jax.tree.map(lambda a, b: jnp.where(mean.converged, a, b), mean, new)
+        bend = space.curvature * spread
+        pull *= 2 / (2 + jnp.minimum(bend / 3, jnp.sqrt(1 + bend) - 1))
+        ahead = lax.cond(done.all(), lambda: at, lambda: space.chart(space.reached_from(at, pull)))
+        return count + 1, left, Mean(jnp.where(done, at, ahead), slid, logs, done)
 
-    first = Mean(start, jnp.zeros_like(start[0]), jnp.zeros(start.shape[1:], bool))
-    _, mean = lax.while_loop(
-        lambda state: (state[0] < ITERATIONS) & ~state[1].converged.all(), step, (0, first)
-    )
-    return mean._replace(converged=mean.converged & jnp.isfinite(mean.variance))
+    logs = jnp.zeros((len(start), *points.shape[1:]), points.dtype)
+    first = Mean(start, jnp.zeros_like(points), logs, jnp.zeros(start.shape[1:], bool))
+    return lax.while_loop(
+        lambda state: (state[0] < ITERATIONS) & ~state[2].converged.all(),
+        step,
+        (0, jnp.full_like(start[0], jnp.inf), first),
+    )[2]
 
 
 def locate(space: Space, points: Tensor, shares: Tensor, tolerance: float) -> Mean:
-    """`descend`, from the plain average. Sliding that to the origin first keeps rounding small."""
-    start = space.chart(average(points, shares))
-    mean = descend(space, space.slide(-start[:, None], points), shares, 0 * start, tolerance)
-    return mean._replace(at=space.chart(space.reached_from(start, mean.at)))
+    """`descend`, from the plain average."""
+    return descend(space, points, shares, space.chart(average(points, shares)), tolerance)
 
 
 def frechet_mean(space: Space, points: Tensor, weights: Tensor = None) -> np.ndarray:

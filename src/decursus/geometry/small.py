@@ -1,83 +1,177 @@
-"""Symmetric matrices up to 3 × 3, entry by entry, with each entry an array of any shape.
+"""Packed symmetric matrices up to 3 × 3, worked entry by entry.
 
 A traceless X of this size has X³ = p X + q I, with p = tr X²/2 and q = tr X³/3. Any function of X
-is therefore a I + b X + c X², where a, b and c depend on p and q alone. They are smooth, so repeated
-eigenvalues need no care, and they cost a tenth of an eigendecomposition.
+is therefore a I + b X + c X², where a, b and c depend on p and q alone. They are smooth, so
+repeated eigenvalues need no care, and they cost a tenth of an eigendecomposition.
+
+XLA compiles a loop for every array that is used twice. Each step below is therefore one expression
+for a whole packed array, with tables of constants in place of separate formulas for its entries.
 """
 
+from functools import cache, reduce
 from itertools import combinations
-from math import factorial
-from typing import Any
+from math import factorial, isqrt
+from operator import add
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from decursus.base.arrays import Tensor
+from decursus.geometry.space import dot
 
-Matrix = list[list[Tensor]]
-
-
-def pairs(n: int) -> list[tuple[int, int]]:
-    """The row and column of each packed entry."""
-    return [(i, i) for i in range(n)] + list(combinations(range(n), 2))
+ROUND = 0.1
 
 
-def square(entries: list[Tensor], n: int) -> Matrix:
-    """Packed entries as rows."""
-    at = dict(zip(pairs(n), entries, strict=True))
-    return [[at[min(i, j), max(i, j)] for j in range(n)] for i in range(n)]
+def size(packed: Tensor) -> int:
+    """n, for n × n matrices."""
+    return isqrt(2 * len(packed))
 
 
-def sandwich(outer: Matrix, inner: Matrix) -> list[Tensor]:
-    """The packed entries of S Y S."""
-    half = [[_dot(row, column) for column in inner] for row in outer]
-    return [_dot(half[i], outer[j]) for i, j in pairs(len(outer))]
+def positions(n: int) -> tuple[np.ndarray, np.ndarray]:
+    """The row and column of each packed entry: the diagonal, then the upper triangle by rows."""
+    rows, columns = np.array([(i, i) for i in range(n)] + list(combinations(range(n), 2))).T
+    return rows, columns
 
 
-def is_definite(a: Matrix) -> Tensor:
+def places(n: int) -> np.ndarray:
+    """Where each entry of the matrix is packed."""
+    rows, columns = positions(n)
+    table = np.zeros((n, n), int)
+    table[rows, columns] = table[columns, rows] = np.arange(len(rows))
+    return table
+
+
+def pick(array: Tensor, index: np.ndarray) -> Tensor:
+    """`array[index]`, without the checks that would be compiled for it."""
+    rest = tuple(range(1, array.ndim))
+    axes = lax.GatherDimensionNumbers(tuple(k + index.ndim - 1 for k in rest), (0,), (0,))
+    shape = (1, *array.shape[1:])
+    return lax.gather(
+        array, index[..., None].astype(np.int32), axes, shape, mode="promise_in_bounds"
+    )
+
+
+def constants(values: Tensor, like: Tensor) -> np.ndarray:
+    """Constants for the leading axis of an array like this one."""
+    return np.asarray(values, like.dtype).reshape(-1, *[1] * (like.ndim - 1))
+
+
+def sandwich(outer: Tensor, inner: Tensor) -> Tensor:
+    """S Y S."""
+    s, y = _rows(outer), _rows(inner)
+    pairs = zip(*positions(len(s)), strict=True)
+    return jnp.stack([dot([dot(s[i], row) for row in y], s[j]) for i, j in pairs])
+
+
+def is_definite(packed: Tensor) -> Tensor:
     """Whether every pivot of Gaussian elimination is positive."""
-    pivot, rest = a[0][0], range(1, len(a))
-    if len(a) == 1:
-        return pivot > 0
-    schur = [[a[i][j] - a[i][0] / pivot * a[0][j] for j in rest] for i in rest]
-    return (pivot > 0) & is_definite(schur)
+    a, definite = _rows(packed), True
+    while a:
+        definite &= a[0][0] > 0
+        a = [[row[j] - row[0] / a[0][0] * a[0][j] for j in range(1, len(a))] for row in a[1:]]
+    return definite
 
 
-def exp_series(a: Matrix) -> tuple[list[Tensor], Tensor]:
-    """The packed exponential by Taylor's series, and where the series is out of its range."""
-    mean = _trace(a) / len(a)
-    x, xx, p, q = _invariants(a, mean, 1.0)
-    terms = 14 if mean.dtype == np.float32 else 23  # for eigenvalues of X up to 2
-    one: Any = 1 / factorial(terms - 2)
-    first, second = 1 / factorial(terms - 1), 1 / factorial(terms)
-    for k in range(terms - 3, -1, -1):
-        one, first, second = second * q + 1 / factorial(k), one + second * p, first
-    shrink = jnp.exp(-mean)
-    return _combine(x, xx, one / shrink, first / shrink, second / shrink), p > 3
+def expm(packed: Tensor) -> Tensor:
+    """The exponential by Taylor's series, squared as often as each matrix needs."""
+    mean, p, q = _invariants(packed)
+    # Eigenvalues of X are at most √(4p/3), and the series is good up to 2.
+    power = 1 + sum(jnp.where(p > 3 * 4**k, p.dtype.type(2**k), 0) for k in range(7))
+    scale = 1 / power
+    p_scaled, q_scaled, growth = _stored(p * scale**2), _stored(q * scale**3), jnp.exp(mean * scale)
+    one, first, second = (
+        _stored(_horner([_horner(row, p_scaled) for row in table], q_scaled) * growth)
+        for table in _taylor(14 if packed.dtype == np.float32 else 23)
+    )
+    root = _combine((packed - mean * _identity(packed)) * scale, one, first, second)
+
+    def double(state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        return 2 * state[0], jnp.where(state[0] < power, _square(state[1]), state[1])
+
+    most = power.max()
+    return lax.while_loop(lambda state: state[0] < most, double, (p.dtype.type(1), root))[1]
 
 
-def log_series(a: Matrix) -> tuple[list[Tensor], Tensor]:
-    """The packed logarithm, and where the matrix is too far from round for this formula.
+def log_series(packed: Tensor) -> tuple[Tensor, Tensor]:
+    """The logarithm, and det(I + X), which must be at least `ROUND` for it to be accurate.
 
-    With A = s (I + X), log(I + X) = ∫ X (I + u X)⁻¹ du is summed by Gauss's rule, and the inverse is
-    ((1 − p u²) I − u X + u² X²) / (1 − p u² + q u³). The trace comes from the determinant.
+    With A = s (I + X), log(I + X) = ∫ X (I + u X)⁻¹ du is summed by Gauss's rule. The inverse is
+    ((1 − p u²) I − u X + u² X²) / (1 − p u² + q u³), and the trace comes from the determinant.
     """
-    n = len(a)
-    mean = _trace(a) / n
-    x, xx, p, q = _invariants(a, mean, 1 / mean)
-    first, second, below = 0.0, 0.0, 1.0
-    for u, weight in _rule(11 if mean.dtype == np.float32 else 23):
-        # Over a common denominator, since a division costs as much as ten products.
-        divisor = 1 - p * u**2 + q * u**3
-        first, second = first * divisor + weight * below, second * divisor - weight * u * below
-        below = below * divisor
-    first, second, volume = first / below, second / below, 1 - p + q
-    one = jnp.log(mean) + (jnp.log(volume) - 2 * p * second) / n
-    return _combine(x, xx, one, first, second), volume < 0.1
+    n = size(packed)
+    mean = reduce(add, list(packed)[:n]) / n
+    x = packed * (1 / mean) - _identity(packed)
+    _, p, q = _invariants([entry * (1 / mean) for entry in packed])
+    p, q = _stored(p), _stored(q)
+
+    def integral(power: int) -> Tensor:
+        rule = _gauss(11 if packed.dtype == np.float32 else 23)
+        scaled = [(u, (-u) ** -power / weight) for u, weight in rule]
+        return _stored(reduce(add, [1 / (k - k * u**2 * p + k * u**3 * q) for u, k in scaled]))
+
+    first, second, volume = integral(0), integral(1), 1 - p + q
+    one = _stored((jnp.log(volume) - 2 * p * second) / n + jnp.log(mean))
+    return _combine(x, one, first, second), volume
 
 
-def _rule(count: int) -> list[tuple[float, float]]:
+def eigen(packed: Tensor) -> tuple[Tensor, Tensor]:
+    """Eigenvalues (n, ...), and eigenvectors in the columns of (n, n, ...), by Jacobi's method."""
+    n, count = size(packed), len(packed)
+    own, other, keep, sign, turned = _rotation(n)
+    scale = reduce(jnp.maximum, jnp.abs(packed), 1e-30)  # so that no square underflows
+
+    def rotate(_: Tensor, state: Tensor) -> Tensor:
+        gap, off = (state[1] - state[0]) / 2, state[n]
+        tan = jnp.where(gap < 0, -off, off) / (jnp.abs(gap) + jnp.sqrt(gap**2 + off**2) + 1e-18)
+        mixed = constants(keep, state) * pick(state, own)
+        mixed += constants(sign, state) * tan * pick(state, other)
+        return mixed * jnp.where(constants(turned, state) > 0, 1 / jnp.sqrt(1 + tan**2), 1)
+
+    unit = jnp.broadcast_to(constants(np.eye(n), packed), (n * n, *scale.shape))
+    rotations = 1 if n == 2 else 12 if packed.dtype == np.float32 else 15
+    state = lax.fori_loop(0, rotations, rotate, jnp.concatenate([packed / scale, unit]))
+    return state[:n] * scale, state[count:].reshape(n, n, *scale.shape)
+
+
+@cache
+def _rotation(n: int) -> np.ndarray:
+    """How a rotation that clears entry (0, 1) makes each number of the matrix and its vectors.
+
+    It is keep × own + sign × tan × other, times the cosine if turned. The axes are then renumbered,
+    so that one loop body serves every pair.
+    """
+    at, rules = places(n), []
+    for row, column in zip(*positions(n), strict=True):
+        i, j = sorted([(row + 1) % n, (column + 1) % n])
+        if i > 1 or (i, j) == (0, 1):
+            rules.append((at[i, j], 0, i > 1, 0, 0))
+        else:
+            rules.append((at[i, j], at[0, 1] if i == j else at[1 - i, j], 1, 2 * i - 1, i != j))
+    for row, column in np.ndindex(n, n):
+        first, j = len(positions(n)[0]) + n * row, (column + 1) % n
+        rules.append((first + j, first + (j == 0), 1, (2 * j - 1) * (j < 2), j < 2))
+    return np.array(rules).T
+
+
+@cache
+def _taylor(degree: int) -> list[list[list[float]]]:
+    """For each of the a, b and c of Σ Xᵏ/k!, `[j][i]` is what multiplies qʲ pⁱ."""
+    power, series = np.zeros((2, degree + 1, degree + 1, 3))
+    power[0, 0, 0] = 1
+    for k in range(degree + 1):
+        series += power / factorial(k)
+        a, b, c = np.moveaxis(power, -1, 0)
+        power = np.stack([np.roll(c, 1, axis=0), a + np.roll(c, 1, axis=1), b], axis=-1)
+    tables = np.moveaxis(series, -1, 0)
+    return [[np.trim_zeros(row, "b").tolist() for row in t if row.any()] for t in tables]
+
+
+def _horner(coefficients: list[Tensor], x: Tensor) -> Tensor:
+    return reduce(lambda above, coefficient: above * x + coefficient, coefficients[::-1])
+
+
+def _gauss(count: int) -> list[tuple[float, float]]:
     """Nodes and weights on (0, 1), placed for eigenvalues of I + X between 0.046 and 3."""
     nodes, weights = np.polynomial.legendre.leggauss(count)
     t, centre = (nodes + 1) / 2, 0.37
@@ -87,58 +181,36 @@ def _rule(count: int) -> list[tuple[float, float]]:
     )
 
 
-def _invariants(a: Matrix, mean: Tensor, scale: Tensor) -> tuple[Matrix, Matrix, Tensor, Tensor]:
-    n = len(a)
-    x = square([(a[i][j] - mean if i == j else a[i][j]) * scale for i, j in pairs(n)], n)
-    xx = square([_dot(x[i], x[j]) for i, j in pairs(n)], n)
-    cube = _sum([_dot(row, other) for row, other in zip(x, xx, strict=True)])
-    return x, xx, _trace(xx) / 2, cube / 3
+def _invariants(packed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The mean eigenvalue, and p and q of what is left without it."""
+    a = _rows(packed)
+    if len(a) == 2:
+        p = (a[0][0] - a[1][1]) ** 2 / 4 + a[0][1] ** 2
+        return (a[0][0] + a[1][1]) / 2, p, jnp.zeros_like(p)
+    mean = (a[0][0] + a[1][1] + a[2][2]) * (1 / 3)
+    (x, y, z), u, v, w = (a[k][k] - mean for k in range(3)), a[0][1], a[0][2], a[1][2]
+    p = (x * x + y * y + z * z) / 2 + u * u + v * v + w * w
+    return mean, p, x * (y * z - w * w) - u * (u * z - 2 * v * w) - v * v * y
 
 
-def _combine(x: Matrix, xx: Matrix, one: Tensor, first: Tensor, second: Tensor) -> list[Tensor]:
-    entries = [first * x[i][j] + second * xx[i][j] for i, j in pairs(len(x))]
-    return [entry + one if k < len(x) else entry for k, entry in enumerate(entries)]
+def _stored(value: Tensor) -> Tensor:
+    """The value, computed once. XLA would repeat a sum for each entry, but not a division."""
+    return value / (1 + 0 * value)
 
 
-def eigen(a: Matrix) -> tuple[Tensor, Tensor]:
-    """Eigenvalues (n, ...) and eigenvectors (n, n, ...), by Jacobi's rotations."""
-    n, like = len(a), a[0][0]
-    size = jnp.abs(jnp.stack([a[i][j] for i, j in pairs(n)])).max(axis=0)
-    size = jnp.where(size > 0, size, 1)  # so that no square underflows
-    unit = np.eye(n, dtype=like.dtype).reshape(n, n, *[1] * like.ndim)
-    state = [a[i][j] / size for i, j in pairs(n)], list(jnp.broadcast_to(unit, (n, n, *like.shape)))
-    rotations = 1 if n == 2 else 12 if like.dtype == np.float32 else 15
-    entries, columns = lax.fori_loop(0, rotations, lambda _, state: _rotate(*state), state)
-    return jnp.stack(entries[:n]) * size, jnp.stack(columns, axis=1)
+def _combine(x: Tensor, one: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    return one * _identity(x) + first * x + second * _square(x)
 
 
-def _rotate(entries: list[Tensor], columns: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-    """Clear entry (0, 1), then renumber the axes, so that one loop body serves every pair."""
-    n = len(columns)
-    a = square(entries, n)
-    gap, off = (a[1][1] - a[0][0]) / 2, a[0][1]
-    reach = jnp.abs(gap) + jnp.sqrt(gap**2 + off**2) + 1e-18
-    tan = jnp.where(gap < 0, -off, off) / reach
-    cos = lax.rsqrt(1 + tan**2)
-
-    def turn(u: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
-        return cos * (u - tan * v), cos * (v + tan * u)
-
-    a[0][0], a[1][1] = a[0][0] - tan * off, a[1][1] + tan * off
-    a[0][1] = a[1][0] = jnp.zeros_like(off)
-    for k in range(2, n):
-        a[0][k], a[1][k] = a[k][0], a[k][1] = turn(a[0][k], a[1][k])
-    first, second = turn(columns[0], columns[1])
-    return [a[(i + 1) % n][(j + 1) % n] for i, j in pairs(n)], [second, *columns[2:], first]
+def _square(x: Tensor) -> Tensor:
+    left, right = (places(size(x))[side].T for side in positions(size(x)))
+    return dot([pick(x, k) for k in left], [pick(x, k) for k in right])
 
 
-def _sum(terms: list[Tensor]) -> Tensor:
-    return sum(terms[1:], terms[0])
+def _identity(like: Tensor) -> np.ndarray:
+    return constants(np.arange(len(like)) < size(like), like)
 
 
-def _dot(row: list[Tensor], other: list[Tensor]) -> Tensor:
-    return _sum([u * v for u, v in zip(row, other, strict=True)])
-
-
-def _trace(a: Matrix) -> Tensor:
-    return _sum([row[i] for i, row in enumerate(a)])
+def _rows(packed: Tensor) -> list[list[Tensor]]:
+    entries = list(packed)
+    return [[entries[k] for k in row] for row in places(size(packed))]

@@ -12,14 +12,15 @@ tangent vector at the origin in an orthonormal basis, also on the leading axis.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import wraps
+from functools import reduce, wraps
+from operator import add
 from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from decursus.base.arrays import Tensor, namespace, total
+from decursus.base.arrays import Tensor, namespace
 from decursus.base.errors import InputError
 
 
@@ -37,10 +38,9 @@ def precision(dtype: np.dtype) -> Iterator[None]:
 
 
 def on_arrays(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """Compile a method. NumPy arrays keep their precision, and JAX's can be differentiated."""
+    """Pack the arguments. NumPy arrays keep their precision, and JAX's can be differentiated."""
 
-    @jax.jit(static_argnums=0)
-    def compiled(space: "Space", *arrays: Tensor) -> Tensor:
+    def packed(space: "Space", *arrays: Tensor) -> Tensor:
         rank = max(x.ndim for x in arrays)
         return formula(space, *(space.pack(x[(None,) * (rank - x.ndim)]) for x in arrays))
 
@@ -51,10 +51,10 @@ def on_arrays(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
         for x in arrays:
             space.batch_shape(x.shape)
         if library is not np:
-            return compiled(space, *(x.astype(jnp.result_type(*arrays, 1.0)) for x in arrays))
+            return packed(space, *(x.astype(jnp.result_type(*arrays, 1.0)) for x in arrays))
         dtype = working_type(*arrays)
         with precision(dtype):
-            return np.array(compiled(space, *(x.astype(dtype) for x in arrays)))
+            return np.array(packed(space, *(x.astype(dtype) for x in arrays)))
 
     return method
 
@@ -147,7 +147,7 @@ class Space(ABC):
     def inner(self, point: Tensor, vector: Tensor, other: Tensor) -> Tensor:
         """The inner product of two tangent vectors at a point."""
         at = self.chart(point)
-        return total(self.coordinates(at, vector) * self.coordinates(at, other))
+        return dot(self.coordinates(at, vector), self.coordinates(at, other))
 
     @on_arrays
     def transport(self, point: Tensor, other: Tensor, vector: Tensor) -> Tensor:
@@ -161,7 +161,24 @@ class Space(ABC):
         return self.slide(along, vector)
 
 
+def dot(a: Any, b: Any) -> Tensor:
+    """Σ_k a[k] b[k]. Short sums are written out, so that XLA makes one loop of them."""
+    if len(a) > 8:
+        return (a * b).sum(axis=0)
+    return reduce(add, [u * v for u, v in zip(a, b, strict=True)])
+
+
+def add_up(values: Tensor, axis: int) -> Tensor:
+    """A long sum. The selection changes nothing, but stops XLA from fusing into a slower kernel."""
+    return jnp.where(jnp.isnan(values), jnp.nan, values).sum(axis=axis)
+
+
+def square(a: Tensor) -> Tensor:
+    """Σ_k a[k]²."""
+    return dot(a, a)
+
+
 def length(coordinates: Tensor) -> Any:
     """The Euclidean norm, with a gradient of zero at zero."""
-    square = total(coordinates**2)
-    return jnp.where(square == 0, 0, jnp.sqrt(jnp.where(square == 0, 1, square)))
+    squared = square(coordinates)
+    return jnp.where(squared == 0, 0, jnp.sqrt(jnp.where(squared == 0, 1, squared)))

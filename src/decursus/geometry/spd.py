@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 import numpy as np
 
-from decursus.base.arrays import Tensor
+from decursus.base.arrays import Tensor, total
 from decursus.geometry import symmetric
+from decursus.geometry.small import constants
 from decursus.geometry.space import Space
 
 
@@ -45,12 +46,11 @@ class SPD(Space):
         return self._weigh(self.slide(-at, vector), 2**0.5)
 
     def faults(self, entries: Tensor) -> dict[str, Tensor]:
-        rows, columns = symmetric.positions(self.n)
-        size = jnp.abs(entries[np.arange(self.n), np.arange(self.n)]).max(axis=0)
-        skew = jnp.abs(entries[rows, columns] - entries[columns, rows]).max(axis=0)
+        upper, lower = symmetric.upper(entries), symmetric.upper(entries.swapaxes(0, 1))
+        skew = total(jnp.abs(upper[self.n :] - lower[self.n :]))
         return {
-            "not symmetric": skew > 1e-4 * size,
-            "not positive definite": ~symmetric.is_definite(entries[rows, columns]),
+            "not positive definite": ~symmetric.is_definite(upper),
+            "not symmetric": skew > 1e-4 * total(jnp.abs(upper[: self.n])),
         }
 
     def pack(self, array: Tensor) -> Tensor:
@@ -61,5 +61,4 @@ class SPD(Space):
 
     def _weigh(self, packed: Tensor, factor: float) -> Tensor:
         """An entry off the diagonal stands for two."""
-        weights = np.where(np.arange(self.dim) < self.n, 1, factor).astype(packed.dtype)
-        return packed * weights.reshape(-1, *[1] * (packed.ndim - 1))
+        return packed * constants(np.where(self.origin, 1, factor), packed)

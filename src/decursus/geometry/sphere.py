@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 import numpy as np
 
-from decursus.base.arrays import Tensor, total
-from decursus.geometry.space import Space, length
+from decursus.base.arrays import Tensor
+from decursus.geometry.space import Space, dot, length
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Sphere(Space):
     def slide(self, along: Tensor, point: Tensor) -> Tensor:
         """A rotation in the plane of the origin and `along`."""
         angle, height, rest = length(along), point[0], point[1:]
-        ahead = total(along * rest)
+        ahead = dot(along, rest)
         turn = _sinc(angle) * height - _sinc(angle / 2) ** 2 / 2 * ahead
         return _join(jnp.cos(angle) * height - _sinc(angle) * ahead, rest + turn * along)
 

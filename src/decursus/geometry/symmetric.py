@@ -4,41 +4,36 @@ Up to 3 × 3 the work is done entry by entry, and beyond that by LAPACK and matr
 """
 
 from collections.abc import Callable
-from functools import partial
-from math import isqrt
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
 from decursus.base.arrays import Tensor
 from decursus.geometry import small
+from decursus.geometry.small import pick, places, positions, size
+from decursus.geometry.space import dot
 
-
-def positions(n: int) -> tuple[np.ndarray, np.ndarray]:
-    """The row and column of each packed entry."""
-    rows, columns = np.array(small.pairs(n)).T
-    return rows, columns
+Function = Callable[[Tensor], Tensor]
 
 
 def pack(matrices: Tensor) -> Tensor:
     """From (..., n, n) to (entries, ...), of the symmetric part."""
-    rows, columns = positions(matrices.shape[-1])
     entries = jnp.moveaxis(matrices, (-2, -1), (0, 1))
-    return (entries[rows, columns] + entries[columns, rows]) / 2
+    return (upper(entries) + upper(entries.swapaxes(0, 1))) / 2
 
 
 def unpack(packed: Tensor) -> Tensor:
     """The inverse of `pack`."""
-    return jnp.moveaxis(packed[np.array(_square(np.arange(len(packed))))], (0, 1), (-2, -1))
+    return jnp.moveaxis(pick(packed, places(size(packed))), (0, 1), (-2, -1))
 
 
+@jax.jit
 def sandwich(outer: Tensor, inner: Tensor) -> Tensor:
     """S Y S."""
     if _is_small(outer):
-        return jnp.stack(small.sandwich(_square(outer), _square(inner)))
+        return small.sandwich(outer, inner)
     root = unpack(outer)
     return pack(_product(root, unpack(inner), root))
 
@@ -46,20 +41,12 @@ def sandwich(outer: Tensor, inner: Tensor) -> Tensor:
 def is_definite(packed: Tensor) -> Tensor:
     """Whether a Cholesky factorisation goes through."""
     if _is_small(packed):
-        return small.is_definite(_square(packed))
+        return small.is_definite(packed)
     return (jnp.diagonal(jnp.linalg.cholesky(unpack(packed)), 0, -2, -1) > 0).all(axis=-1)
 
 
-def _size(packed: Tensor) -> int:
-    return isqrt(2 * len(packed))
-
-
 def _is_small(packed: Tensor) -> bool:
-    return _size(packed) <= 3
-
-
-def _square(packed: Tensor) -> small.Matrix:
-    return small.square(list(packed), _size(packed))
+    return size(packed) <= 3
 
 
 def _product(*matrices: Tensor) -> Tensor:
@@ -70,48 +57,54 @@ def _product(*matrices: Tensor) -> Tensor:
 def _eigen(packed: Tensor) -> tuple[Tensor, Tensor]:
     """Eigenvalues (n, ...), and eigenvectors in the columns of (n, n, ...)."""
     if _is_small(packed):
-        return small.eigen(_square(packed))
+        return small.eigen(packed)
     values, vectors = jnp.linalg.eigh(unpack(packed), symmetrize_input=False)
     return jnp.moveaxis(values, -1, 0), jnp.moveaxis(vectors, (-2, -1), (0, 1))
 
 
-def _turn(vectors: Tensor, middle: Tensor) -> Tensor:
-    """Q M Qᵀ, with the matrices' axes first."""
-    if len(vectors) <= 3:
-        half = sum(vectors[:, k, None] * middle[k] for k in range(len(vectors)))
-        return sum(half[:, k, None] * vectors[:, k] for k in range(len(vectors)))
-    vectors, middle = (jnp.moveaxis(x, (0, 1), (-2, -1)) for x in (vectors, middle))
-    return jnp.moveaxis(_product(vectors, middle, vectors.mT), (-2, -1), (0, 1))
+def _times(a: Tensor, b: Tensor) -> Tensor:
+    """A Bᵀ, with the matrices' axes first."""
+    if len(a) <= 3:
+        return dot(a.swapaxes(0, 1)[:, :, None], b.swapaxes(0, 1)[:, None])
+    return jnp.einsum("ik...,jk...->ij...", a, b, precision="highest")
 
 
-def _by_eigenvalues(function: Callable[[Tensor], Tensor], packed: Tensor) -> Tensor:
+def upper(matrix: Tensor) -> Tensor:
+    """From (n, n, ...) to (entries, ...), of the upper triangle."""
+    rows, columns = positions(len(matrix))
+    return pick(matrix.reshape(-1, *matrix.shape[2:]), len(matrix) * rows + columns)
+
+
+def _by_eigenvalues(function: Function, packed: Tensor) -> Tensor:
     values, vectors = _eigen(packed)
-    n = len(values)
-    unit = np.eye(n, dtype=bool).reshape(n, n, *[1] * (packed.ndim - 1))
-    return _turn(vectors, jnp.where(unit, function(values), 0))[positions(n)]
+    return upper(_times(vectors * function(values), vectors))
 
 
-def _spectral(function: Callable[..., Any], series: Callable[..., Any], slope: Any) -> Any:
+def _small_logm(packed: Tensor) -> Tensor:
+    near, volume = small.log_series(packed)
+    # The choice is made for each matrix, so that no result depends on its neighbours.
+    return lax.cond(
+        volume.min() >= small.ROUND,
+        lambda: near,
+        lambda: jnp.where(volume >= small.ROUND, near, _by_eigenvalues(jnp.log, packed)),
+    )
+
+
+def _spectral(function: Function, on_small: Function, slope: Callable[..., Tensor]) -> Function:
     """A function of matrices, from that of numbers and its divided difference."""
 
     @jax.custom_jvp
     @jax.jit
     def apply(packed: Tensor) -> Tensor:
-        exact = partial(_by_eigenvalues, function, packed)
-        if not _is_small(packed):
-            return exact()
-        entries, far = series(_square(packed))
-        near = jnp.stack(entries)
-        # The choice is made for each matrix, so that no result depends on its neighbours.
-        return lax.cond(far.any(), lambda: jnp.where(far, exact(), near), lambda: near)
+        return on_small(packed) if _is_small(packed) else _by_eigenvalues(function, packed)
 
     @apply.defjvp
     def derivative(primals: Any, tangents: Any) -> tuple[Tensor, Tensor]:
         # Daleckii and Krein's formula. Differentiating the eigenvectors would divide by gaps.
         values, vectors = _eigen(*primals)
-        change = tangents[0][np.array(_square(np.arange(len(tangents[0]))))]
-        turned = _turn(vectors.swapaxes(0, 1), change) * slope(values[:, None], values[None])
-        return apply(*primals), _turn(vectors, turned)[positions(len(values))]
+        change, back = pick(tangents[0], places(len(values))), vectors.swapaxes(0, 1)
+        turned = _times(_times(back, change), back) * slope(values[:, None], values[None])
+        return apply(*primals), upper(_times(_times(vectors, turned), vectors))
 
     return lambda packed: function(packed) if len(packed) == 1 else apply(packed)
 
@@ -125,5 +118,5 @@ def _log_slope(a: Tensor, b: Tensor) -> Tensor:
     return 1 / _exp_slope(jnp.log(a), jnp.log(b))
 
 
-expm = _spectral(jnp.exp, small.exp_series, _exp_slope)
-logm = _spectral(jnp.log, small.log_series, _log_slope)
+expm = _spectral(jnp.exp, small.expm, _exp_slope)
+logm = _spectral(jnp.log, _small_logm, _log_slope)

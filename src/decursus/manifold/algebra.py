@@ -3,22 +3,31 @@
 import jax.numpy as jnp
 import numpy as np
 
-from decursus.base.arrays import Tensor, total
+from decursus.base.arrays import Tensor
+from decursus.geometry.space import add_up, dot
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:
     """A B."""
-    return gram(a.swapaxes(0, 1), b)
+    if len(b) > 8:
+        return gram(a.swapaxes(0, 1), b)
+    return dot([a[:, k, None] for k in range(len(b))], b)
 
 
 def gram(a: Tensor, b: Tensor) -> Tensor:
     """Aᵀ B."""
-    return total(a[:, :, None] * b[:, None])
+    return dot(a[:, :, None], b[:, None])
+
+
+def outer(a: Tensor) -> Tensor:
+    """A Aᵀ."""
+    columns = [a[:, k] for k in range(a.shape[1])]
+    return dot([column[:, None] for column in columns], columns)
 
 
 def pooled(values: Tensor) -> Tensor:
     """The sum over subjects, whose axis comes just before that of the voxels."""
-    return values.sum(axis=-2)
+    return add_up(values, -2)
 
 
 def ratio(top: Tensor, bottom: Tensor) -> Tensor:
@@ -33,7 +42,7 @@ def identity(like: Tensor) -> np.ndarray:
 
 def diagonal(matrix: Tensor) -> Tensor:
     """The diagonal."""
-    return total(matrix * identity(matrix))
+    return jnp.stack([row[k] for k, row in enumerate(matrix)])
 
 
 def inverse(matrix: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 
 from decursus.base.arrays import Tensor, total
 from decursus.geometry.mean import average, descend, locate
-from decursus.geometry.space import Space
+from decursus.geometry.space import Space, square
 from decursus.manifold.algebra import pooled, ratio
 from decursus.manifold.voxels import Scans
 
@@ -19,18 +19,21 @@ class Centred(NamedTuple):
     present: Tensor
     logs: Tensor
     converged: Tensor
+    varies: Tensor
 
     @property
     def count(self) -> Tensor:
         """The number of scans at each voxel."""
         return _over_scans(self.present)
 
+    @property
+    def spread(self) -> Tensor:
+        """Σ d(y, B)²."""
+        return _over_scans(square(self.logs) * self.present)
+
     def r2(self, misfit: Tensor) -> Tensor:
-        """1 − Σ d(y, ŷ)² / Σ d(y, B)², or NaN if the scans differ by rounding alone."""
-        spread = _over_scans(total(self.logs**2))
-        offset = total(self.logs.sum(axis=tuple(range(1, self.present.ndim))) ** 2)
-        varies = spread * self.count > 2 * offset
-        return jnp.where(varies, 1 - _over_scans(misfit * self.present) / spread, jnp.nan)
+        """1 − Σ d(y, ŷ)² / Σ d(y, B)², or NaN if the scans are all the same."""
+        return jnp.where(self.varies, 1 - _over_scans(misfit * self.present) / self.spread, jnp.nan)
 
     def blank(self, values: Tensor) -> Tensor:
         """NaN at voxels with no scan."""
@@ -52,32 +55,31 @@ def tolerance(like: Tensor) -> float:
 
 def centre(space: Space, scans: Scans, base: Tensor = None) -> Centred:
     """Slide the scans by their mean, or by a `base` that was found before."""
-    converged = jnp.ones(scans.present.shape[-1], bool)
+    shape, voxels = scans.present.shape, scans.present.shape[-1]
+    points, present = scans.points.reshape(len(scans.points), -1, voxels), scans.present
     if base is None:
-        present = scans.present.reshape(-1, len(converged))
-        count = present.sum(axis=0)
-        shares = jnp.where(count > 0, present / count, 1 / len(present))
-        points = scans.points.reshape(-1, *present.shape)
-        base, _, converged = locate(space, points, shares, tolerance(points))
-    ones = [1] * (scans.present.ndim - 1)
-    points = space.slide(-base.reshape(space.dim, *ones, -1), scans.points)
-    origin = space.origin.astype(points.dtype).reshape(-1, *ones, 1)
-    points = jnp.where(scans.present > 0, points, origin)
-    return Centred(base, points, scans.present, space.chart(points), converged)
+        count = _over_scans(present)
+        shares = jnp.where(count > 0, present / count, 1 / points.shape[1]).reshape(-1, voxels)
+        base, points, logs, converged = locate(space, points, shares, tolerance(points))
+    else:
+        points = space.slide(-base[:, None], points)
+        logs, converged = space.chart(points), jnp.ones(voxels, bool)
+    points, logs = points.reshape(-1, *shape), logs.reshape(-1, *shape)
+    varies = _over_scans(square(scans.points - scans.typical) * present) > 0
+    return Centred(base, points, present, logs, converged, varies)
 
 
 def develop(space: Space, scans: Centred) -> Development:
     """Split scans (entries, visits, subjects, voxels) into levels and change within subjects."""
     shares = ratio(scans.present, total(scans.present))
-    start = average(scans.logs, shares)
-    mean = descend(space, scans.points, shares, start, tolerance(shares))
-    within = space.seen_from(mean.at[:, None], scans.points) * scans.present
-    return Development(mean.at, within, scans.converged & mean.converged.all(axis=0))
+    mean = descend(space, scans.points, shares, average(scans.logs, shares), tolerance(shares))
+    converged = scans.converged & mean.converged.all(axis=0)
+    return Development(mean.at, mean.logs * scans.present, converged)
 
 
 def misfit(space: Space, scans: Tensor, course: Tensor) -> Tensor:
     """Squared distances from packed scans to the points with these coordinates."""
-    return total(space.seen_from(course, scans) ** 2)
+    return square(space.seen_from(course, scans))
 
 
 def _over_scans(values: Tensor) -> Tensor:

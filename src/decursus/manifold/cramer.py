@@ -55,8 +55,7 @@ def _test(space: Space, scans: Scans, labellings: Tensor, known: Any) -> Output:
     def at_voxel(voxel: Scans) -> tuple[Tensor, Tensor]:
         return _scores(_distances(space, voxel), total(voxel.present), labellings)
 
-    voxels = Scans(*(jnp.moveaxis(each, -1, 0) for each in scans))
-    z, statistic = lax.map(at_voxel, voxels, batch_size=None)
+    z, statistic = lax.map(at_voxel, Scans(*(jnp.moveaxis(each, -1, 0) for each in scans)))
     return tally(z.T, {"statistic": statistic})
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from decursus.base.arrays import Tensor, total
 from decursus.geometry.euclidean import Euclidean
-from decursus.geometry.space import Space
+from decursus.geometry.space import Space, square
 from decursus.manifold.algebra import pooled, ratio
 from decursus.manifold.inputs import Scale, check_rank, read_images, read_numbers
 from decursus.manifold.lines import effective_dimension
@@ -72,28 +72,28 @@ def _orthonormal(columns: Tensor) -> Tensor:
 def _test(space: Space, scans: Scans, shared: Any, known: Any) -> Output:
     """With x̃ a labelling less its regression on the covariates, the difference is x̃ᵀe / x̃ᵀx̃.
 
-    Its variance is Σ_g σ_g² Σ_{i in g} x̃_i² / (x̃ᵀx̃)². Each voxel has its own subjects and so its own
-    x̃, but every sum needed is one over the second group: a product with the matrix of labellings.
+    Its variance is Σ_g σ_g² Σ_{i in g} x̃_i² / (x̃ᵀx̃)². Each voxel has its own subjects, and so
+    its own x̃. But every sum needed runs over the second group: a product with the labellings.
     """
     present, basis = scans.present, _orthonormal(shared["nuisance"] * scans.present)
     size = jnp.abs(scans.points).max(axis=(0, 1))
     residuals = ratio(scans.points, size)
     for unit in basis:
         residuals -= unit * pooled(unit * residuals)[:, None]
-    squares, spare = total(residuals**2), present - total(basis**2)
+    squares, spare = square(residuals), present - square(basis)
 
     def in_second(values: Tensor) -> Tensor:
         return shared["labellings"] @ values
 
     count, fitted = in_second(present), in_second(basis)
-    explained = total(fitted**2)
+    explained = square(fitted)
     weight = count - explained
     second = count - 2 * explained
     for k, unit in enumerate(basis):
         cross = in_second(unit * basis[: k + 1]) * fitted[: k + 1]
         second += fitted[k] * (2 * total(cross) - cross[k])
     difference = in_second(residuals) / weight
-    gap = total(difference**2)
+    gap = square(difference)
 
     sums, spares, parts, uncertainty = in_second(squares), in_second(spare), 0.0, 0.0
     for share, own, room in [

@@ -8,7 +8,7 @@ import numpy as np
 
 from decursus.base.arrays import Tensor, total
 from decursus.base.errors import InputError
-from decursus.geometry.space import Space
+from decursus.geometry.space import Space, dot, square
 from decursus.manifold import variance
 from decursus.manifold.algebra import diagonal, gram, inverse, pooled, product, ratio
 from decursus.manifold.centring import Centred, Development, centre, develop, misfit
@@ -175,7 +175,7 @@ def _fit(
     else:
         fit = _published(space, centred, split.levels, times, x, shared["r"], known)
     steps = x - fit.anchor[:, None]
-    course = total(fit.slope[:, :, None, None] * steps[:, None])
+    course = dot(fit.slope[:, :, None, None], steps[:, None])
     course += fit.own_slopes[:, None] * steps[0]
     squares = misfit(space, space.slide(-fit.levels[:, None], centred.points), course)
 
@@ -219,12 +219,15 @@ def _shrunken(
     else:
         model, converged = variance.estimate(rows, left, penalised=False)
         influence, estimable = (each[reported] for each in variance.influence(rows, left, model))
-        influence, sds = influence * unit, jnp.sqrt(total(model.root.swapaxes(0, 1) ** 2)) * unit
+        influence, sds = (
+            influence * unit,
+            jnp.sqrt(square(model.root.swapaxes(0, 1)) * model.noise) * unit,
+        )
         summary = dict(zip(["level_sd", "slope_sd"], sds, strict=False))
         summary |= {"noise_sd": jnp.sqrt(model.noise) * unit, "converged": converged}
     effects, beta = variance.predict(rows, model)[0] * unit, model.coefficients * unit
     anchor, own = times.level(x), effects[1] if slopes else 0 * effects[0]
-    levels = beta[0, :, None] + total(beta[1 : 1 + len(x), :, None] * anchor[:, None])
+    levels = beta[0, :, None] + dot(beta[1 : 1 + len(x), :, None], anchor[:, None])
     levels += effects[0] + own * times.mean
     population = {"unit": unit, **model._asdict()}
     return _Solution(
@@ -240,13 +243,13 @@ def _published(
     if known:
         return _Solution(levels, anchor, known["slope"], 0 * levels, {}, {})
     dx = ((x - anchor[:, None]) * times.present).swapaxes(0, 1)
-    dx = dx * (pooled(total(dx**2)) > 1e-10 * scans.count)[:, None]  # more than rounding
+    dx = dx * (pooled(square(dx)) > 1e-10 * scans.count)[:, None]  # more than rounding
     logs = (space.seen_from(levels[:, None], scans.points) * times.present).swapaxes(0, 1)
     solve = inverse(pooled(gram(dx, dx)))
     slope = product(solve, pooled(gram(dx, logs)))
     residuals = logs - product(dx, slope[:, :, None])
-    freedom = scans.count - len(x) - 1 - r * (pooled(1.0 * (times.count > 0)) - 1)
-    noise = ratio(pooled(total(total(residuals**2))), space.dim * freedom.astype(x.dtype))
+    freedom = scans.count - len(x) - 1 - r * (pooled(jnp.minimum(times.count, 1)) - 1)
+    noise = ratio(pooled(total(square(residuals))), space.dim * freedom.astype(x.dtype))
     return _Solution(
         levels,
         anchor,
@@ -254,7 +257,7 @@ def _published(
         0 * levels,
         population={"overall": overall, "slope": slope},
         summary={"noise_sd": jnp.sqrt(noise)},
-        intercept=-total(slope * overall[:, None]),
+        intercept=-dot(slope, overall[:, None]),
         influence=product(solve[:, :, None], gram(dx, residuals)),
         estimable=diagonal(solve) > 0,
     )

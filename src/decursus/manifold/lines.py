@@ -8,6 +8,7 @@ from scipy.special import fdtrc
 
 from decursus.base.arrays import Tensor, total
 from decursus.geometry.mean import average
+from decursus.geometry.space import dot, square
 from decursus.manifold.algebra import pooled, ratio
 
 
@@ -24,10 +25,10 @@ class Times(NamedTuple):
     def of(cls, time: Tensor, present: Tensor) -> "Times":
         """From standardised times (visits, subjects, 1)."""
         count = total(present)
-        mean = ratio(total(time * present), count)
+        mean = ratio(dot(time, present), count)
         deviation = (time - mean) * present
         # Scans at one time deviate from their mean by rounding.
-        spread = total(deviation**2)
+        spread = square(deviation)
         moves = spread > count * (8 * jnp.finfo(time.dtype).eps * mean) ** 2
         return cls(present, count, mean, deviation * moves, spread * moves)
 
@@ -52,7 +53,7 @@ def effective_dimension(residuals: Tensor, freedom: Tensor) -> Tensor:
     """tr(Σ)²/tr(Σ²) from residuals (dim, subjects, voxels), with Huynh and Feldt's correction."""
     if len(residuals) == 1:
         return jnp.ones_like(freedom)
-    residuals = residuals * ratio(1, jnp.sqrt(pooled(total(residuals**2))))
+    residuals = residuals * ratio(1, jnp.sqrt(pooled(square(residuals))))
     plain = 1 / (jnp.einsum("asv,bsv->abv", residuals, residuals) ** 2).sum(axis=(0, 1))
     corrected = ((freedom + 1) * plain - 2) / jnp.maximum(freedom - plain, 1e-3)
     return jnp.clip(corrected, 1, len(residuals))
@@ -69,9 +70,9 @@ def change_statistic(times: Times, slopes: Tensor, variance: Tensor) -> Tensor:
     mean = ratio(pooled(scores), count)
     residuals = (scores - mean[:, None]) * used
     rounding = (8 * jnp.finfo(slopes.dtype).eps) ** 2 * variance
-    noise = pooled(total(residuals**2)) / (count - 1) + rounding
+    noise = pooled(square(residuals)) / (count - 1) + rounding
     dimension = effective_dimension(residuals, count - 1)
-    return jnp.stack([count * total(mean**2) / noise, dimension, dimension * (count - 1)], axis=-1)
+    return jnp.stack([count * square(mean) / noise, dimension, dimension * (count - 1)], axis=-1)
 
 
 def change_p(statistic: np.ndarray) -> np.ndarray:

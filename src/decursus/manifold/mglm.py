@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 
 from decursus.base.arrays import Tensor, total
-from decursus.geometry.space import Space
+from decursus.geometry.space import Space, dot
 from decursus.manifold.algebra import diagonal, inverse, pooled, product
 from decursus.manifold.centring import centre, misfit, tolerance
 from decursus.manifold.inputs import Invalid, Scale, check_rank, read_images, read_numbers
@@ -68,7 +68,7 @@ def _fit(space: Space, scans: Scans, design: Tensor, known: Any) -> Output:
     solve = inverse(pooled(weighted[:, None] * design))
 
     def squares(coefficients: Tensor) -> Tensor:
-        course = total(coefficients[1:, :, None] * design[1:, None])
+        course = dot(coefficients[1:, :, None], design[1:, None])
         return misfit(space, space.slide(-coefficients[0][:, None], centred.points), course)
 
     def advance(state: tuple[Any, _Search]) -> tuple[Any, _Search]:
@@ -76,13 +76,13 @@ def _fit(space: Space, scans: Scans, design: Tensor, known: Any) -> Output:
         count, old = state
         gradient = jax.grad(lambda c: (squares(c) * scans.present).sum() / 2)(old.coefficients)
         change, direction = gradient - old.gradient, product(solve, gradient)
-        gain = total(total(old.step * change)) / total(total(change * product(solve, change)))
+        gain = total(dot(old.step, change)) / total(dot(change, product(solve, change)))
         step = -direction * jnp.where(gain > 0, jnp.minimum(gain, 2), 1 / (1 + bend / 3))
-        done = ~(total(total(direction * gradient)) > enough)
+        done = ~(total(dot(direction, gradient)) > enough)
         new = _Search(old.coefficients + step, step, gradient, done)
         return count + 1, jax.tree.map(lambda a, b: jnp.where(old.done, a, b), old, new)
 
-    spread = pooled(total(centred.logs**2))
+    spread = centred.spread
     bend = space.curvature * spread / jnp.maximum(centred.count, 1)
     enough = tolerance(spread) ** 2 * (spread + (space.curvature > 0) * centred.count)
     start = product(solve, pooled(weighted[:, None] * centred.logs))

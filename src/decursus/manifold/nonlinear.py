@@ -8,7 +8,7 @@ import numpy as np
 
 from decursus.base.arrays import Tensor, total
 from decursus.base.errors import InputError
-from decursus.geometry.space import Space
+from decursus.geometry.space import Space, square
 from decursus.manifold import variance
 from decursus.manifold.algebra import pooled, ratio
 from decursus.manifold.centring import misfit
@@ -215,9 +215,9 @@ def _variances_across(trend: Trend, shifts: Tensor) -> dict[str, Tensor]:
     """The variance of a scan and of a true shift in one direction across the trend, by moments."""
     count, directions = trend.times.count, len(shifts) - 1
     subjects = pooled(jnp.minimum(count, 1))
-    squares = pooled(total(total(trend.across(trend.split.within) ** 2)))
+    squares = pooled(total(square(trend.across(trend.split.within))))
     noise = ratio(squares, directions * (pooled(count) - subjects - 1))
-    spread = ratio(pooled(total(shifts**2)), directions * (subjects - 1))
+    spread = ratio(pooled(square(shifts)), directions * (subjects - 1))
     blur = noise * ratio(pooled(ratio(1, count)), subjects)
     # An estimate of 0 would claim that shifts are known exactly, so keep to its standard error.
     least = blur * jnp.sqrt(ratio(2, directions * subjects))
@@ -253,8 +253,8 @@ def _free(times: Times, time: Tensor, z: Tensor, across: Tensor, dim: int, known
     left = (z - level) * times.present - own * times.deviation
     freedom = pooled(times.count - jnp.minimum(times.count, 1) - moves)
     if dim == 1:  # with two scans each, all that can be said is that slopes may be all noise
-        across = ratio(pooled((own - speed) ** 2 * times.spread), pooled(moves) - 1)
-    noise = jnp.where(freedom > 0, ratio(pooled(total(left**2)), freedom), across)
+        across = ratio(pooled((own - speed) ** 2 * times.spread), pooled(moves.astype(z.dtype)) - 1)
+    noise = jnp.where(freedom > 0, ratio(pooled(square(left)), freedom), across)
     line = jnp.stack([times.overall(level - speed * times.mean), speed])
     population = known or {"line": line, "noise": noise, "noise_sd": jnp.sqrt(noise)}
     rate, of_rate = (

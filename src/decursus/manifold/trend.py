@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from decursus.base.arrays import Tensor, total
+from decursus.base.arrays import Tensor
 from decursus.base.errors import InputError
-from decursus.geometry.space import Space, length
-from decursus.manifold.algebra import pooled, ratio
+from decursus.geometry.space import Space, dot, length
+from decursus.manifold.algebra import ratio
 from decursus.manifold.centring import Centred, Development, centre, develop
 from decursus.manifold.inputs import Visits, read_times, read_visits, varies_within
 from decursus.manifold.lines import Times, change_statistic
@@ -26,7 +26,7 @@ class Trend(NamedTuple):
 
     def along(self, coordinates: Tensor) -> Tensor:
         """The component in the direction of change."""
-        return total(coordinates * self._direction(coordinates))
+        return dot(coordinates, self._direction(coordinates))
 
     def across(self, coordinates: Tensor) -> Tensor:
         """What is left without that component."""
@@ -36,7 +36,7 @@ class Trend(NamedTuple):
 
     def change(self) -> Tensor:
         """The statistic of the test for no change."""
-        variance = ratio(pooled(total(total(self.scans.logs**2))), self.scans.count)
+        variance = ratio(self.scans.spread, self.scans.count)
         return change_statistic(self.times, self.slopes, variance)
 
     def _direction(self, like: Tensor) -> Tensor:

@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import numpy as np
 from decursus.base.arrays import Tensor
 from decursus.base.errors import InputError
 from decursus.base.progress import progress
+from decursus.geometry.small import constants
 from decursus.geometry.space import Space, precision
 from decursus.inference.blocks import in_parallel
 from decursus.manifold.inputs import Images
@@ -26,10 +28,11 @@ class ConvergenceWarning(RuntimeWarning):
 
 
 class Scans(NamedTuple):
-    """Packed points (entries, *rows, voxels). Where `present` is 0, the origin stands in."""
+    """Packed points (entries, *rows, voxels). Where `present` is 0, a `typical` one stands in."""
 
     points: Tensor
     present: Tensor
+    typical: Tensor
 
 
 class Output(NamedTuple):
@@ -80,9 +83,9 @@ def over_voxels(images: Images, task: Task) -> dict[str, np.ndarray]:
             y = _cut(images.values, 1, start, width).astype(images.dtype, copy=False)
             part = _cast({k: _cut(v, 0, start, width) for k, v in known.items()}, images.dtype)
             run = partial(_block, task.kernel, images.space, task.options)
-            output, faults = jax.device_get(run(y, rows, shared, part))
-        if images.invalid == "raise":
-            _refuse(images, faults, start)
+            output, codes = jax.device_get(run(y, rows, shared, part))
+        if images.invalid == "raise" and codes.max() > 0:
+            _refuse(images, codes, start)
         with lock:
             _store(results, output, images.voxels, start)
         advance(min(width, count - start))
@@ -120,29 +123,36 @@ def _cast(tree: Any, dtype: np.dtype) -> Any:
 @jax.jit(static_argnums=(0, 1, 2))
 def _block(
     kernel: Any, space: Space, options: Any, y: Tensor, rows: Tensor, shared: Any, known: Any
-) -> tuple[Output, dict[str, Tensor]]:
+) -> tuple[Output, Tensor]:
+    """The kernel's output, and a code for each value: 0, −1 if missing, or its fault's number."""
     entries = jnp.moveaxis(y, (0, 1), (-2, -1))
     flat = entries.reshape(-1, *y.shape[:2])
-    missing, finite = jnp.isnan(flat).any(axis=0), jnp.isfinite(flat).all(axis=0)
-    faults = {name: finite & wrong for name, wrong in space.faults(entries).items()}
-    faults["infinite"] = ~finite & ~missing
-    usable = ~jnp.stack([missing, *faults.values()]).any(axis=0)
-    present = usable[rows] & (rows >= 0)[..., None]
-    origin = space.origin.astype(y.dtype)
-    points = jnp.where(present, space.pack(y)[:, rows], origin.reshape(-1, *[1] * present.ndim))
-    return kernel(space, Scans(points, present.astype(y.dtype)), shared, known, *options), faults
+    size = reduce(add, map(jnp.abs, flat)) if len(flat) <= 9 else jnp.abs(flat).sum(axis=0)
+    faults = {**space.faults(entries), "infinite": jnp.isinf(size)}
+    code = jnp.zeros(size.shape, y.dtype)
+    for k, wrong in enumerate(faults.values()):
+        code = jnp.where(wrong, k + 1, code)
+    code = jnp.where(jnp.isnan(size), -1, code)
+    packed = space.pack(y)
+    # A scan of the same voxel stands in for missing ones, since a far point would slow the block.
+    first = jnp.where(code == 0, np.arange(len(y), dtype=y.dtype)[:, None], len(y)).min(axis=0)
+    typical = jnp.take_along_axis(packed, first.astype(int)[None, None], axis=1, mode="clip")
+    typical = jnp.where(first < len(y), typical, constants(space.origin, packed))
+    typical = typical.reshape(len(packed), *[1] * rows.ndim, -1)
+    present = (code[rows] == 0) & (rows >= 0)[..., None]
+    scans = Scans(jnp.where(present, packed[:, rows], typical), present.astype(y.dtype), typical)
+    return kernel(space, scans, shared, known, *options), code
 
 
-def _refuse(images: Images, faults: dict[str, np.ndarray], start: int) -> None:
-    for fault, wrong in faults.items():
-        if wrong.any():
-            voxel, scan = np.argwhere(wrong.T)[0]
-            place = tuple(map(int, np.unravel_index(start + voxel, images.voxels)))
-            where = f" at voxel {place[0] if len(place) == 1 else place}" if place else ""
-            raise InputError(
-                f"Scan {scan}{where} is {fault}. Set it to NaN, or pass invalid='omit' to leave "
-                "out every such value at its own voxel."
-            )
+def _refuse(images: Images, codes: np.ndarray, start: int) -> None:
+    voxel, scan = np.argwhere(codes.T > 0)[0]
+    faults = [*images.space.faults(jnp.ones(images.space.shape)), "infinite"]
+    place = tuple(map(int, np.unravel_index(start + voxel, images.voxels)))
+    where = f" at voxel {place[0] if len(place) == 1 else place}" if place else ""
+    raise InputError(
+        f"Scan {scan}{where} is {faults[int(codes[scan, voxel]) - 1]}. Set it to NaN, or pass "
+        "invalid='omit' to leave out every such value at its own voxel."
+    )
 
 
 def _store(results: dict[str, Any], output: Output, voxels: tuple[int, ...], start: int) -> None:

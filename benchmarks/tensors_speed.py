@@ -1,0 +1,118 @@
+"""Time `decursus.manifold` beside pyRiemann and geomstats, on simulated 3 × 3 tensors.
+
+python benchmarks/tensors_speed.py nonlinear | cramer | scaling | mglm
+"""
+
+import os
+import resource
+import sys
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from tensors import tensor_study
+
+from decursus import manifold
+
+
+def seconds(work, repeats=3):
+    """The best wall time of a few runs."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def pyriemann_steps(y):
+    """The costly steps of the nonlinear fit, batched over voxels."""
+    from pyriemann.geometry.base import invsqrtm, logm
+    from pyriemann.geometry.mean import mean_riemann
+
+    y = np.moveaxis(y, 0, 1)
+    root = invsqrtm(mean_riemann(y, tol=1e-5))[:, None]
+    white = (root @ y @ root).reshape(len(y), -1, 3, 3, 3)
+    root = invsqrtm(mean_riemann(white, tol=1e-5))[:, :, None]
+    for _ in range(2):
+        logm(root @ white @ root)
+
+
+def nonlinear():
+    study = tensor_study(0, voxels=1024)
+    peer = seconds(lambda: pyriemann_steps(study.y[:, :64]), 2) / 64
+    print(f"pyRiemann: {peer * 1e3:.1f} ms a voxel")
+    for dtype in sys.argv[2:] or ["float32", "float64"]:
+        y = np.tile(study.y.astype(dtype), (1, 8, 1, 1))
+
+        def fit(y=y):
+            manifold.fit_nonlinear_mixed(y, study.subject, study.time)
+
+        first, own = seconds(lambda y=y: fit(y[:, :1]), 1), seconds(fit) / y.shape[1]
+        print(f"{dtype}: {own * 1e6:.1f} µs a voxel, {peer / own:.0f}x; compiles in {first:.0f} s")
+
+
+def pyriemann_cramer(y, weights):
+    from pyriemann.geometry.distance import pairwise_distance
+
+    for voxel in np.moveaxis(y, 0, 1):
+        ((weights @ pairwise_distance(voxel, metric="riemann")) * weights).sum(axis=1)
+
+
+def cramer():
+    study = tensor_study(0, voxels=128)
+    group = study.subject % 2
+    signs = np.random.default_rng(0).permuted(np.tile(2.0 * group - 1, (1000, 1)), axis=1)
+    peer = seconds(lambda: pyriemann_cramer(study.y[:, :8], signs), 2) / 8
+    print(f"pyRiemann and NumPy: {peer * 1e3:.1f} ms a voxel")
+    for dtype in ["float32", "float64"]:
+        for name, subject in {"100 subjects": study.subject, "300 scans": None}.items():
+            y = study.y.astype(dtype)
+            own = seconds(lambda y=y, s=subject: manifold.cramer_test(y, group, s, 999)) / 128
+            print(f"{dtype}, permuting {name}: {own * 1e3:.2f} ms a voxel, {peer / own:.0f}x")
+
+
+def scaling():
+    study = tensor_study(0, voxels=1000)
+    block = study.y.astype(np.float32)
+    manifold.fit_nonlinear_mixed(block, study.subject, study.time)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    for copies in [10, 50, 200]:
+        y = np.tile(block, (1, copies, 1, 1))
+        y = jax.block_until_ready(jax.device_put(y)) if jax.default_backend() != "cpu" else y
+        repeats = 1 if jax.default_backend() == "cpu" else 2
+        wall = seconds(
+            lambda y=y: manifold.fit_nonlinear_mixed(y, study.subject, study.time), repeats
+        )
+        peak = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 2**20
+        print(f"{y.shape[1]} voxels: {wall:.2f} s, {peak:.2f} GiB, input {y.nbytes / 2**30:.2f}")
+        del y
+
+
+def mglm():
+    study = tensor_study(0, visits=[1] * 100, voxels=1024)
+    for dtype in ["float32", "float64"]:
+        y = study.y.astype(dtype)
+        own = seconds(lambda y=y: manifold.fit_mglm(y, study.time)) / 1024
+        print(f"{dtype}: {own * 1e6:.0f} µs a voxel")
+    from geomstats.geometry.spd_matrices import SPDMatrices
+    from geomstats.learning.geodesic_regression import GeodesicRegression
+
+    x, scores, times = (study.time - study.time.mean()) / study.time.std(), [], []
+    for voxel in range(8):
+        peer = GeodesicRegression(SPDMatrices(3), method="riemannian", initialization="frechet")
+        times.append(seconds(lambda p=peer, k=voxel: p.fit(x, study.y[:, k]), 1))
+        scores.append(manifold.SPD(3).distance(study.y[:, voxel], np.asarray(peer.predict(x))))
+    fitted = manifold.fit_mglm(study.y, study.time).predict(study.time)[:, :8]
+    own = (manifold.SPD(3).distance(study.y[:, :8], fitted) ** 2).sum(axis=0)
+    print(f"geomstats: {np.median(times) * 1e3:.0f} ms a voxel")
+    print("Its sums of squares over ours:", np.round(np.square(scores).sum(axis=1) / own, 5))
+
+
+if __name__ == "__main__":
+    print(f"{jax.default_backend()}, {len(os.sched_getaffinity(0))} cores")
+    {"nonlinear": nonlinear, "cramer": cramer, "scaling": scaling, "mglm": mglm}[sys.argv[1]]()
