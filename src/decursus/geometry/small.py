@@ -79,9 +79,9 @@ def expm(packed: Tensor) -> Tensor:
     # Eigenvalues of X are at most √(4p/3), and the series is good up to 2.
     power = 1 + sum(jnp.where(p > 3 * 4**k, p.dtype.type(2**k), 0) for k in range(7))
     scale = 1 / power
-    p_scaled, q_scaled, growth = _stored(p * scale**2), _stored(q * scale**3), jnp.exp(mean * scale)
+    p_scaled, q_scaled, growth = stored(p * scale**2), stored(q * scale**3), jnp.exp(mean * scale)
     one, first, second = (
-        _stored(_horner([_horner(row, p_scaled) for row in table], q_scaled) * growth)
+        stored(_horner([_horner(row, p_scaled) for row in table], q_scaled) * growth)
         for table in _taylor(14 if packed.dtype == np.float32 else 23)
     )
     root = _combine((packed - mean * _identity(packed)) * scale, one, first, second)
@@ -103,15 +103,15 @@ def log_series(packed: Tensor) -> tuple[Tensor, Tensor]:
     mean = reduce(add, list(packed)[:n]) / n
     x = packed * (1 / mean) - _identity(packed)
     _, p, q = _invariants([entry * (1 / mean) for entry in packed])
-    p, q = _stored(p), _stored(q)
+    p, q = stored(p), stored(q)
 
     def integral(power: int) -> Tensor:
         rule = _gauss(11 if packed.dtype == np.float32 else 23)
         scaled = [(u, (-u) ** -power / weight) for u, weight in rule]
-        return _stored(reduce(add, [1 / (k - k * u**2 * p + k * u**3 * q) for u, k in scaled]))
+        return stored(reduce(add, [1 / (k - k * u**2 * p + k * u**3 * q) for u, k in scaled]))
 
     first, second, volume = integral(0), integral(1), 1 - p + q
-    one = _stored((jnp.log(volume) - 2 * p * second) / n + jnp.log(mean))
+    one = stored((jnp.log(volume) - 2 * p * second) / n + jnp.log(mean))
     return _combine(x, one, first, second), volume
 
 
@@ -193,7 +193,7 @@ def _invariants(packed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return mean, p, x * (y * z - w * w) - u * (u * z - 2 * v * w) - v * v * y
 
 
-def _stored(value: Tensor) -> Tensor:
+def stored(value: Tensor) -> Tensor:
     """The value, computed once. XLA would repeat a sum for each entry, but not a division."""
     return value / (1 + 0 * value)
 

@@ -77,7 +77,7 @@ def _test(space: Space, scans: Scans, shared: Any, known: Any) -> Output:
     """
     present, basis = scans.present, _orthonormal(shared["nuisance"] * scans.present)
     size = jnp.abs(scans.points).max(axis=(0, 1))
-    residuals = ratio(scans.points, size)
+    residuals = ratio((scans.points - scans.typical) * present, size)
     for unit in basis:
         residuals -= unit * pooled(unit * residuals)[:, None]
     squares, spare = square(residuals), present - square(basis)

@@ -19,7 +19,7 @@ from decursus.geometry.space import Space, precision
 from decursus.inference.blocks import in_parallel
 from decursus.manifold.inputs import Images
 
-CPU_BLOCK, WIDEST = 2**16, 64  # numbers in a block that stays in cache, and its most voxels
+CPU_BLOCK, WIDEST = 2**18, 128  # numbers in a block that stays in cache, and its most voxels
 GPU_BLOCK = 2**25
 
 
