@@ -36,7 +36,9 @@ def schedule(rng, visits):
     """Subjects enter between 60 and 80, and return about every 18 months."""
     subject = np.repeat(np.arange(len(visits)), visits)
     lag = np.concatenate([np.arange(count) for count in visits]) * 1.5
-    return subject, rng.uniform(60, 80, len(visits))[subject] + lag * rng.uniform(0.9, 1.1, len(lag))
+    return subject, rng.uniform(60, 80, len(visits))[subject] + lag * rng.uniform(
+        0.9, 1.1, len(lag)
+    )
 
 
 def tensor_study(
@@ -54,3 +56,14 @@ def tensor_study(
     root = expm(shift / 2)[subject] @ expm(stage[..., None, None] * speed * direction / 2)
     y = root @ expm(noise * symmetric(rng, len(time), voxels, n=n)) @ root.mT
     return Study(y, subject, time, pace, onset, shift, speed * direction)
+
+
+def paradox(seed, subject, time, voxels):
+    """Numbers whose level rises by 0.05 a year of age, while each subject falls by 0.02."""
+    rng, age = (
+        np.random.default_rng(seed),
+        (np.bincount(subject, time) / np.bincount(subject))[subject],
+    )
+    levels = 0.05 * rng.normal(size=(subject.max() + 1, voxels))[subject]
+    trend = 0.05 * (age - 70) - 0.02 * (time - age)
+    return trend[:, None] + levels + 0.01 * rng.normal(size=levels.shape)

@@ -9,9 +9,20 @@ if TYPE_CHECKING:
     from decursus.cohort import Cohort, read_cohort
     from decursus.course.fitting import fit
     from decursus.course.model import Model, load
+    from decursus.course.spd import fit_spd_course
     from decursus.studies.evaluation import evaluate
 
-__all__ = ["Cohort", "InputError", "Model", "evaluate", "fit", "load", "manifold", "read_cohort"]
+__all__ = [
+    "Cohort",
+    "InputError",
+    "Model",
+    "evaluate",
+    "fit",
+    "fit_spd_course",
+    "load",
+    "manifold",
+    "read_cohort",
+]
 
 # Names are imported on first use, so that `decursus --help` need not wait for JAX.
 _HOMES = {
@@ -20,6 +31,7 @@ _HOMES = {
     "Model": "course.model",
     "evaluate": "studies.evaluation",
     "fit": "course.fitting",
+    "fit_spd_course": "course.spd",
     "load": "course.model",
     "read_cohort": "cohort",
 }

@@ -13,6 +13,7 @@ from itertools import combinations
 from math import factorial, isqrt
 from operator import add
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -193,9 +194,13 @@ def _invariants(packed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return mean, p, x * (y * z - w * w) - u * (u * z - 2 * v * w) - v * v * y
 
 
+@jax.custom_jvp
 def stored(value: Tensor) -> Tensor:
     """The value, computed once. XLA would repeat a sum for each entry, but not a division."""
     return value / (1 + 0 * value)
+
+
+stored.defjvp(lambda primals, tangents: (stored(*primals), *tangents))
 
 
 def _combine(x: Tensor, one: Tensor, first: Tensor, second: Tensor) -> Tensor:

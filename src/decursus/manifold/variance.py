@@ -34,7 +34,7 @@ from decursus.manifold.algebra import (
 )
 from decursus.manifold.lines import Times
 
-ITERATIONS = 100
+ITERATIONS = 150
 PENALTY = 0.25  # on log det: Chung et al. (2015) keep variances off zero in this way
 
 
@@ -127,7 +127,9 @@ def _regress(white: _Whitened, left: Leftover) -> tuple[Tensor, Tensor]:
     return product(covariance, cross), covariance
 
 
-def _scoring(rows: Rows, left: Leftover, root: Tensor, penalty: Tensor) -> tuple[Model, Tensor]:
+def _scoring(
+    rows: Rows, left: Leftover, root: Tensor, penalty: Tensor, relax: Tensor
+) -> tuple[Model, Tensor]:
     """β and the noise given Λ, Λ after a step of Fisher scoring, and twice the expected gain.
 
     The step is relative, to Λ (I + Δ) Λᵀ, which keeps it well conditioned.
@@ -160,7 +162,7 @@ def _scoring(rows: Rows, left: Leftover, root: Tensor, penalty: Tensor) -> tuple
     change = pick(step, at)
     middle = (change[0, 0] + change[-1, -1]) / 2
     radius = jnp.sqrt((change[0, 0] - middle) ** 2 + (q - 1) * change[0, -1] ** 2)
-    gain = 1 / jnp.maximum(1, jnp.maximum((radius - middle) / 0.8, (radius + middle) / 20))
+    gain = 1 / jnp.maximum(1 / relax, jnp.maximum((radius - middle) / 0.8, (radius + middle) / 20))
     root = product(root, cholesky(identity(change) + gain * change, 0.1))
     return Model(coefficients, root, noise), dot(step, score)
 
@@ -190,7 +192,9 @@ def estimate(rows: Rows, left: Leftover, *, penalised: bool) -> tuple[Model, Ten
     def step(state: tuple[Any, Model, Tensor]) -> tuple[Any, Model, Tensor]:
         count, old, done = state
         penalty = jnp.maximum(PENALTY * 0.5**count, least).astype(old.noise.dtype)
-        new, gain = _scoring(rows, left, old.root, penalty)
+        # Outliers make the expected information too small, and full steps then swing to and fro.
+        relax = jnp.where(count < 25, 1, jnp.where(count < 50, 0.5, 0.1)).astype(penalty.dtype)
+        new, gain = _scoring(rows, left, old.root, penalty, relax)
         # Data without noise has no optimum, and is fitted once the noise is down to rounding.
         settled = ((gain <= enough) & (penalty <= least)) | (new.noise <= left.floor)
         new = new._replace(root=jnp.where(settled, old.root, new.root))

@@ -1,0 +1,91 @@
+"""SPD matrices against pyRiemann, and against answers known by construction."""
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from pyriemann.geometry.distance import distance_riemann
+from pyriemann.geometry.mean import mean_riemann
+from pyriemann.geometry.tangentspace import exp_map_riemann, log_map_riemann, transport_riemann
+from tensors import expm, symmetric
+
+from decursus.manifold import SPD, frechet_mean
+
+COUNT = 40
+SIZES = [3, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 12))]
+TOLERANCE = {np.float32: 1e-5, np.float64: 1e-10}
+
+
+def with_eigenvalues(rng, values):
+    turn = np.linalg.qr(rng.normal(size=(COUNT, values.shape[-1], values.shape[-1])))[0]
+    return (turn * values[..., None, :]) @ turn.mT
+
+
+def pairs(kind, n, rng):
+    p, q = expm(symmetric(rng, 2, COUNT, n=n) / max(n, 2))
+    if kind == "repeated":
+        values = np.where(np.arange(n) == 0, 3.0, 0.7)
+        return with_eigenvalues(rng, values), with_eigenvalues(rng, values)
+    if kind == "identity":
+        return np.broadcast_to(np.eye(n), p.shape), q
+    return {"general": (p, q), "multiple": (p, 2 * p), "tiny": (1e-9 * p, 1e-9 * q)}[kind]
+
+
+def error(found, expected):
+    """The worst entry of each matrix, against the matrix's size."""
+    return (
+        abs(found - expected).max(axis=(-2, -1)) / np.linalg.norm(expected, axis=(-2, -1))
+    ).max()
+
+
+@pytest.mark.parametrize("kind", ["general", "repeated", "identity", "multiple", "tiny"])
+@pytest.mark.parametrize("dtype", TOLERANCE)
+@pytest.mark.parametrize("n", SIZES)
+def test_geometry_agrees_with_pyriemann(n, dtype, kind):
+    rng, space = np.random.default_rng(0), SPD(n)
+    p, q = (x.astype(dtype) for x in pairs(kind, n, rng))
+    v = (symmetric(rng, COUNT, n=n) * p[:, :1, :1] / max(n, 2)).astype(dtype)
+    rows = list(zip(*(x.astype(float) for x in (p, q, v)), strict=True))
+    size = np.linalg.norm(p.astype(float), axis=(-2, -1), keepdims=True)
+    logs = np.array([log_map_riemann(b, a, C12=True) for a, b, _ in rows])
+    assert space.log(p, q).dtype == dtype
+    assert abs((space.log(p, q) - logs) / size).max() < TOLERANCE[dtype]
+    exps = np.array([exp_map_riemann(u, a, Cm12=True) for a, _, u in rows])
+    assert error(space.exp(p, v), exps) < TOLERANCE[dtype]
+    moved = np.array([transport_riemann(u, a, b) for a, b, u in rows])
+    assert error(space.transport(p, q, v), moved) < TOLERANCE[dtype]
+    distances = [distance_riemann(a, b) for a, b, _ in rows]
+    assert_allclose(space.distance(p, q), distances, rtol=0, atol=TOLERANCE[dtype])
+    mean = mean_riemann(q.astype(float), tol=1e-14, maxiter=200)
+    assert error(frechet_mean(space, q), mean) < TOLERANCE[dtype]
+
+
+@pytest.mark.parametrize("condition", [1e1, 1e2, 1e4, 1e6])
+@pytest.mark.parametrize("dtype", TOLERANCE)
+@pytest.mark.parametrize("n", [SIZES[0], *SIZES[2:]])
+def test_error_is_bounded_by_the_condition_number(n, dtype, condition):
+    """Q = G D Gᵀ and P = G Gᵀ are at the distance ‖log D‖. Rounding them costs about ε κ."""
+    rng = np.random.default_rng(1)
+    values = condition ** np.column_stack([rng.uniform(size=(COUNT, n - 2)), [[0, 1]] * COUNT])
+    root, logs = with_eigenvalues(rng, values**0.5), rng.uniform(-0.5, 0.5, (COUNT, n))
+    p, q = root @ root, root @ with_eigenvalues(rng, np.exp(logs)) @ root
+    found = SPD(n).distance(p.astype(dtype), q.astype(dtype))
+    assert abs(found - np.linalg.norm(logs, axis=1)).max() < 4 * np.finfo(dtype).eps * condition
+
+
+def test_the_mean_of_widely_scattered_matrices_converges():
+    """Matrices and their inverses have the identity as their mean."""
+    logs = 2.5 * symmetric(np.random.default_rng(2), COUNT // 2)
+    assert_allclose(frechet_mean(SPD(3), expm(np.concatenate([logs, -logs]))), np.eye(3), atol=1e-8)
+
+
+@pytest.mark.parametrize("n", [SIZES[0], *SIZES[2:]])
+def test_gradients_are_right_at_repeated_eigenvalues(n):
+    """The gradient of ½ d(P, Q)² is −P⁻¹ Log_P(Q) P⁻¹."""
+    rng, space = np.random.default_rng(3), SPD(n)
+    p, q = pairs("repeated", n, rng)
+    p[0], q[0], q[1], q[2] = np.eye(n), np.eye(n), p[1], 2 * p[2]
+    with jax.enable_x64(True):
+        found = np.array(jax.grad(lambda p: (space.distance(p, q) ** 2).sum() / 2)(p))
+    logs = np.array([log_map_riemann(b, a, C12=True) for a, b in zip(p, q, strict=True)])
+    assert_allclose(found, -np.linalg.inv(p) @ logs @ np.linalg.inv(p), atol=1e-10)
