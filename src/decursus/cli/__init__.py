@@ -14,6 +14,7 @@ from contextlib import suppress
 import typer
 
 from decursus.base.errors import InputError
+from decursus.cli.brain import brain
 from decursus.cli.demo import demo
 from decursus.cli.fit import fit
 from decursus.cli.forecast import forecast
@@ -31,6 +32,7 @@ app = typer.Typer(
 )
 for command in COMMANDS:
     app.command()(command)
+app.add_typer(brain)
 
 
 @app.callback()

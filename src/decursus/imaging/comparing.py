@@ -1,0 +1,241 @@
+"""Where two groups differ."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from decursus.base.errors import InputError, unknown
+from decursus.base.files import StrPath
+from decursus.cohort.subjects import named
+from decursus.imaging.contrasts import EFFECTS, Contrast, compare_chunk, conclude, run_tests
+from decursus.imaging.fitting import store_of
+from decursus.imaging.maps import Mask, file_label, joined
+from decursus.imaging.models import MEASURES
+from decursus.imaging.nifti import open_nifti
+from decursus.imaging.regions import CLUSTER_COLUMNS, Atlas, clusters, read_atlas, region_means
+from decursus.imaging.results import Destination, Results
+from decursus.imaging.scans import Scans, read_covariates, read_labels, read_scans
+from decursus.imaging.tasks import Saved, or_local
+
+MOST_GROUPS = 20
+_QUANTITIES = {
+    "z": "The statistic, about standard normal under the null and large where groups differ.",
+    "p": "The uncorrected permutation p-value.",
+    "p_fdr": "The p-value adjusted for the false discovery rate over this map's voxels.",
+    "p_fwe": "The p-value adjusted for family-wise error over this map's voxels.",
+    "difference": "The difference between the groups' means. NaN where the voxel is not changing.",
+}
+
+
+def compare(
+    fitted: StrPath | Results,
+    output: StrPath,
+    *,
+    group: str,
+    between: Sequence[str] = (),
+    covariates: Sequence[str] = (),
+    effects: Sequence[str] = (),
+    measures: Sequence[str] = MEASURES,
+    atlas: StrPath | None = None,
+    atlas_names: StrPath | None = None,
+    permutations: int = 9999,
+    level: float = 0.05,
+    seed: int = 0,
+    executor: Executor | None = None,
+) -> Results:
+    """Test at every voxel whether two groups of subjects differ, and write maps and tables.
+
+    Args:
+        fitted: The folder that `fit` wrote. Its mask and smoothing hold here too.
+        group: A column of its scans.csv, with one value a subject.
+        between: Two of the groups. Differences are the second less the first.
+        covariates: Nuisance columns with one value a subject. Cramér's test does without them.
+        effects: From `"scans"` (Cramér's test), `"pace"`, `"onset"` and `"shift"`. By default all
+            that the input can tell.
+        measures: `"tensor"`, `"det"` or both.
+        atlas: An image of labels on the fit's grid, for tests by region.
+        atlas_names: A table with the `index` and `name` of each label.
+        level: The family-wise level of the table of clusters.
+        executor: Runs the tasks. By default, threads of this process.
+    """
+    fitted = Results.open(fitted, "fit")
+    scans, store = read_scans(fitted.folder / "scans.csv"), store_of(fitted)
+    if scans.fingerprint != fitted.record["listed"]:
+        raise InputError(
+            f"The subjects, times or paths in {scans.source} have changed since the fit. "
+            "Columns may be added there, but for other changes fit again."
+        )
+    if not 0 < level < 1:
+        raise InputError(f"level is a probability, not {level}.")
+    chunks = store.chunks()
+    levels, index, pair = _read_groups(scans, group, between)
+    chosen = np.isin(index, pair)
+    contrast = Contrast(
+        scans.subject,
+        scans.table["time"].to_numpy(),
+        index,
+        pair,
+        _read_nuisance(scans.take(chosen), covariates),
+        _choose("effect", effects or _possible(scans, fitted), EFFECTS),
+        _choose("measure", measures or MEASURES, MEASURES),
+        permutations,
+        seed,
+    )
+    if fitted.record["frame"] == "within" and {"onset", "shift"} & set(contrast.effects):
+        raise InputError("The input holds only change within subjects, so test pace or scans.")
+    regions = atlas and read_atlas(atlas, atlas_names, store.mask, open_nifti(fitted.path("mask")))
+    target = Destination.claim(output, "compare", [scans.source, atlas, atlas_names])
+    settings = {
+        "group": group,
+        "between": [levels[k] for k in pair],
+        "covariates": list(covariates),
+        **{name: list(getattr(contrast, name)) for name in ("effects", "measures")},
+        **{"permutations": permutations, "level": level, "seed": seed},
+    }
+    sizes = [len(np.unique(scans.subject[index == k])) for k in range(len(levels))]
+    about = scans.describe() | {
+        "settings": settings,
+        "groups": dict(zip(levels, sizes, strict=True)),
+    }
+    names = list(product(contrast.measures, contrast.effects))
+    with or_local(executor) as pool:
+        work = target.workspace(pool)
+        key = work.key(fitted.record["key"], contrast, regions, about)
+        record = {"key": key, **about, "earlier": target.link(fitted)}
+        record["notes"] = _notes(scans, contrast, settings)
+        if before := target.finished(key):
+            return target.refresh(before, record, None, keep=None)
+        done = work.run("Testing", compare_chunk, [(store, each, contrast) for each in chunks])
+        maps = work.run("Writing maps", _write_test, [(store.mask, done, *n, about) for n in names])
+        maps += work.run("Writing maps", _write_paces, [(store.mask, done, about)])
+        tables = _summarise(store.mask, done, names, level, regions or None)
+        if regions:
+            by_region = run_tests(region_means(store, regions, work), contrast)
+            tables["regions"] = _by_region(regions, by_region, names)
+    return target.publish(record, tables, maps)
+
+
+def _choose(kind: str, given: Sequence[str], known: tuple[str, ...]) -> tuple[str, ...]:
+    given = [given] if isinstance(given, str) else given
+    for name in given:
+        if name not in known:
+            raise unknown(kind, name, known)
+    return tuple(name for name in known if name in given)
+
+
+def _possible(scans: Scans, fitted: Results) -> tuple[str, ...]:
+    if (scans.table.groupby("subject")["time"].nunique() > 1).sum() < 4:
+        return ("scans",)
+    return ("scans", "pace") if fitted.record["frame"] == "within" else EFFECTS
+
+
+def _read_groups(
+    scans: Scans, name: str, between: Sequence[str]
+) -> tuple[list[str], np.ndarray, tuple[int, int]]:
+    labels = read_labels(scans, name)
+    _check_constant(scans, name)
+    index, distinct = pd.factorize(labels, sort=True)
+    levels, between = distinct.tolist(), [str(each) for each in between]
+    if not 2 <= len(levels) <= MOST_GROUPS or len(set(between or levels)) != 2 or between[2:]:
+        raise InputError(
+            f"Column {name!r} has {len(levels):,} group(s): {', '.join(levels[:MOST_GROUPS])}. "
+            f"Give a column of 2 to {MOST_GROUPS}, and choose two with between= (--between A,B)."
+        )
+    for label in between or levels:
+        if label not in levels:
+            raise unknown(f"group in {name!r} named", label, levels)
+        if scans.table["subject"][index == levels.index(label)].nunique() < 2:
+            raise InputError(f"The group {label!r} has one subject, and a test needs two or more.")
+    first, second = map(levels.index, between or levels)
+    return levels, index, (first, second)
+
+
+def _read_nuisance(scans: Scans, names: Sequence[str]) -> np.ndarray | None:
+    for name in names:
+        _check_constant(scans, name)
+    return read_covariates(scans, names).to_numpy(float) if names else None
+
+
+def _check_constant(scans: Scans, name: str) -> None:
+    varies = read_labels(scans, name).groupby(scans.table["subject"]).nunique() > 1
+    if varies.any():
+        raise InputError(
+            f"Column {name!r} changes within {named(varies.index[varies])}. Whole subjects are "
+            "permuted, so give each one value, such as that at their first scan."
+        )
+
+
+def _notes(scans: Scans, contrast: Contrast, settings: Mapping[str, Any]) -> list[str]:
+    notes = []
+    if (contrast.level < 0).any():
+        lacking = scans.table["subject"][contrast.level < 0].unique()
+        notes.append(f"Left out {named(lacking)}, with no {settings['group']!r}.")
+    if settings["covariates"] and "scans" in contrast.effects:
+        notes.append("Cramér's test of the scans is not adjusted for covariates. The others are.")
+    if 1 / (contrast.permutations + 1) > settings["level"]:
+        notes.append("With so few permutations, no p-value can reach the level.")
+    return notes
+
+
+def _write_test(
+    mask: Mask, chunks: Sequence[Saved], measure: str, effect: str, about: Mapping[str, Any]
+) -> dict[str, Any]:
+    (first, second), maps = about["settings"]["between"], {}
+    what = "Cramér's test of the scans" if effect == "scans" else f"Difference in {effect}"
+    for quantity, values in conclude(chunks, f"{measure}_{effect}").items():
+        more = {"Test": what, "Measure": measure, "Groups": [first, second]}
+        if quantity == "difference":
+            meaning = "faster" if effect == "pace" else "later"
+            more["Direction"] = f"{second} less {first}: positive means that {second} is {meaning}."
+            more["Units"] = "the population's pace" if effect == "pace" else about["time_unit"]
+        maps |= mask.map(f"{measure}_{effect}_{quantity}", values, _QUANTITIES[quantity], **more)
+    return maps
+
+
+def _write_paces(mask: Mask, chunks: Sequence[Saved], about: Mapping[str, Any]) -> dict[str, Any]:
+    maps = mask.map("mask", np.ones(len(mask.voxels), bool), "The voxels that were analysed.")
+    groups = list(about["groups"])
+    for measure in (each for each in MEASURES if f"{each}_paces" in chunks[0]):
+        for k, (label, stem) in enumerate(zip(groups, file_label(groups), strict=True)):
+            maps |= mask.map(
+                f"{measure}_group-{stem}_pace",
+                joined(chunks, f"{measure}_paces", k),
+                "The mean of the group's unshrunken paces. NaN where the voxel is not changing.",
+                Direction="Above 1 is faster than the population.",
+                Group=label,
+            )
+    return maps
+
+
+def _summarise(
+    mask: Mask,
+    chunks: Sequence[Saved],
+    names: Sequence[tuple[str, str]],
+    level: float,
+    atlas: Atlas | None,
+) -> dict[str, pd.DataFrame]:
+    summary, found = [], []
+    for measure, effect in names:
+        test, which = (
+            conclude(chunks, f"{measure}_{effect}"),
+            {"measure": measure, "effect": effect},
+        )
+        counts = {name: np.sum(test[name] <= level) for name in ("p", "p_fdr", "p_fwe")}
+        summary.append(which | {"tested": np.sum(~np.isnan(test["p"]))} | counts)
+        found += [which | row for row in clusters(test, mask, level, atlas)]
+    columns = ["measure", "effect", *CLUSTER_COLUMNS] + ["region"] * (atlas is not None)
+    return {"summary": pd.DataFrame(summary), "clusters": pd.DataFrame(found, columns=columns)}
+
+
+def _by_region(
+    atlas: Atlas, found: Mapping[str, np.ndarray], names: Sequence[tuple[str, str]]
+) -> pd.DataFrame:
+    tables = [
+        atlas.table().assign(measure=m, effect=e, **conclude([found], f"{m}_{e}")) for m, e in names
+    ]
+    columns = ["measure", "effect", *atlas.table(), "z", "p", "p_fdr", "p_fwe", "difference"]
+    return pd.concat(tables).reindex(columns=columns)

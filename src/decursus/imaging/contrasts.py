@@ -1,0 +1,80 @@
+"""The tests between two groups, on a chunk of the store or on the means of regions."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from decursus import manifold
+from decursus.imaging.maps import joined
+from decursus.imaging.store import Store, observations
+from decursus.imaging.tasks import Saved
+
+EFFECTS = ("scans", "pace", "onset", "shift")  # "scans" is Cramér's test of the scans themselves
+
+
+class Contrast(NamedTuple):
+    """Arrays have a row for each scan. `level` numbers the groups, with −1 for none."""
+
+    subject: np.ndarray
+    time: np.ndarray
+    level: np.ndarray
+    pair: tuple[int, int]
+    covariates: np.ndarray | None  # for the scans of the pair only
+    effects: tuple[str, ...]
+    measures: tuple[str, ...]
+    permutations: int
+    seed: int
+
+
+def run_tests(logs: np.ndarray, contrast: Contrast) -> dict[str, np.ndarray]:
+    """Arrays named MEASURE_EFFECT_QUANTITY, from logarithms (entries, scans, voxels)."""
+    chosen = np.isin(contrast.level, contrast.pair)
+    group, subject = contrast.level[chosen] == contrast.pair[1], contrast.subject[chosen]
+    found = {}
+    for measure in contrast.measures:
+        everyone, space = observations(logs, measure)
+        y, tests = everyone if chosen.all() else everyone[chosen], {}
+        how: dict[str, Any] = {"space": space, "invalid": "omit"}
+        draws: dict[str, Any] = {"permutations": contrast.permutations, "seed": contrast.seed}
+        if "scans" in contrast.effects:
+            tests["scans"] = manifold.cramer_test(y, group, subject, **draws, **how)
+        if set(contrast.effects) - {"scans"}:
+            tests |= manifold.compare_groups(
+                y, subject, contrast.time[chosen], group, contrast.covariates, **draws, **how
+            )._asdict()
+        if "pace" in contrast.effects:
+            own = manifold.subject_effects(everyone, contrast.subject, contrast.time, **how)
+            found[f"{measure}_paces"] = _mean_paces(own, contrast)
+        for effect in contrast.effects:
+            test = tests[effect]
+            found |= {f"{measure}_{effect}_{q}": getattr(test, q) for q in ("z", "p", "maxima")}
+            if effect in {"pace", "onset"}:
+                found[f"{measure}_{effect}_difference"] = test.difference
+    return found
+
+
+def compare_chunk(
+    store: Store, chunk: tuple[int, int], contrast: Contrast
+) -> dict[str, np.ndarray]:
+    return run_tests(store.read(chunk), contrast)
+
+
+def conclude(chunks: Sequence[Saved] | Sequence[Any], name: str) -> dict[str, np.ndarray]:
+    """One test over all chunks, with its corrected p-values."""
+    quantities = ["z", "p"] + ["difference"] * (f"{name}_difference" in chunks[0])
+    test = {quantity: joined(chunks, f"{name}_{quantity}") for quantity in quantities}
+    maxima = np.fmax.reduce([np.array(chunk[f"{name}_maxima"]) for chunk in chunks])
+    return test | {
+        "p_fdr": manifold.fdr(test["p"]),
+        "p_fwe": manifold.family_wise(test["z"], maxima),
+    }
+
+
+def _mean_paces(own: manifold.SubjectEffects, contrast: Contrast) -> np.ndarray:
+    """Of unshrunken paces, since shrinking would pull every group towards 1."""
+    level = contrast.level[np.unique(contrast.subject, return_index=True)[1]]
+    members = (level == np.arange(level.max() + 1)[:, None]).astype(np.float32)
+    counts = members @ ~np.isnan(own.rate)
+    known = (counts > 0) & (own.change_p <= 0.05)
+    return members @ np.nan_to_num(own.rate) / np.where(known, counts * own.speed, np.nan)

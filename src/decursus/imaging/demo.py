@@ -1,0 +1,47 @@
+"""The whole pipeline on a simulated study, and how well it finds the truth."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from decursus.base.errors import InputError
+from decursus.base.files import write_table
+from decursus.imaging import phantom
+from decursus.imaging.comparing import compare
+from decursus.imaging.fitting import fit
+from decursus.imaging.nifti import to_image
+from decursus.imaging.registering import register
+from decursus.imaging.results import Results
+from decursus.imaging.scans import read_scans
+
+_SCANS = "simulated-scans"
+
+
+def run_demo(folder: Path, *, seed: int = 0) -> tuple[Results, pd.DataFrame]:
+    """The comparison of patients with controls, and the truth beside its estimates."""
+    folder = folder.expanduser()
+    if folder.is_dir() and any(folder.iterdir()) and not (folder / _SCANS).is_dir():
+        raise InputError(f"{folder} holds other files. Give the demo a new folder (-o).")
+    study = phantom.simulate_study(folder / _SCANS, voxel_size=6.0, seed=seed)
+    registered = register(read_scans(study.table, time="age"), folder / "register", rounds=1)
+    fitted = fit(registered.folder, folder / "fit", smooth=10)
+    atlas, names = (folder / _SCANS / name for name in ("atlas.nii.gz", "atlas.csv"))
+    to_image(phantom.regions(fitted.grid), fitted.grid).to_filename(atlas)
+    write_table(pd.DataFrame({"index": [1, 2, 3], "name": ["lesion", "left", "front"]}), names)
+    compared = compare(
+        fitted, folder / "compare", group="group", atlas=atlas, atlas_names=names, permutations=999
+    )
+    return compared, recovery(fitted, study.truth)
+
+
+def recovery(fitted: Results, truth: pd.DataFrame) -> pd.DataFrame:
+    """The truth, with the median of each subject's maps over the core of the lesion."""
+    core, rows = phantom.regions(fitted.grid) == 1, []
+    for subject in truth["subject"]:
+        pace, onset, shift = (
+            fitted.image(f"sub-{subject}_{effect}")[core] for effect in ("pace", "onset", "shift")
+        )
+        rows.append(np.nanmedian([pace, onset, shift[:, 0] - shift[:, 2]], axis=1))  # xx − yy
+    estimates = pd.DataFrame(rows, columns=["pace", "onset", "shift"]).add_prefix("estimated ")
+    return truth.join(estimates)

@@ -1,0 +1,130 @@
+"""A model at every voxel of a mask."""
+
+import math
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+
+from decursus.base.errors import InputError, unknown
+from decursus.base.files import StrPath
+from decursus.cohort.tables import Source
+from decursus.imaging import models, tensors
+from decursus.imaging.frames import within_subject_only
+from decursus.imaging.models import MEASURES, MODELS, Design
+from decursus.imaging.results import WORK, Destination, Results
+from decursus.imaging.scans import Scans, read_covariates, read_scans
+from decursus.imaging.store import Store
+from decursus.imaging.study import Filled, Preparation, check_study, fill, open_store
+from decursus.imaging.tasks import or_local
+
+FRAMES = ("auto", "total", "within")
+
+
+def fit(
+    scans: Scans | Source,
+    output: StrPath,
+    *,
+    convention: str | None = None,
+    mask: StrPath | None = None,
+    model: str = "nonlinear",
+    measure: str = "tensor",
+    covariates: tuple[str, ...] | list[str] = (),
+    smooth: float = 0.0,
+    shrinkage: bool = True,
+    head_size: bool = False,
+    frame: str = "auto",
+    chunk: int | None = None,
+    executor: Executor | None = None,
+) -> Results:
+    """Fit a model to warps or tensors in a common space, and write its maps.
+
+    Args:
+        scans: What `read_scans` returns or takes, such as the folder that `register` wrote.
+        convention: Of the files, where their headers do not say.
+        mask: On the files' grid. By default that of `register`, or else every voxel.
+        model: `"nonlinear"` or `"linear"` mixed effects, or `"mglm"`.
+        measure: The whole `"tensor"`, or only its determinant, `"det"`.
+        covariates: Columns that the linear model and the MGLM take beside time.
+        smooth: The FWHM in mm of a Gaussian that smooths the matrix logarithms inside the mask.
+        shrinkage: False gives the published estimators.
+        head_size: Keep the affine stage of warps. By default each subject's is divided out.
+        frame: `"total"`, or `"within"` for input that holds only change within subjects.
+        chunk: Voxels in one task. By default about two million tensors' worth.
+        executor: Runs the tasks. By default, threads of this process.
+    """
+    scans = read_scans(scans)
+    for kind, given, known in [
+        ("model", model, MODELS),
+        ("measure", measure, MEASURES),
+        ("frame", frame, FRAMES),
+    ]:
+        if given not in known:
+            raise unknown(kind, given, known)
+    if not 0 <= smooth < math.inf or (chunk is not None and chunk < 1):
+        raise InputError("smooth must be 0 mm or more, and chunk 1 voxel or more.")
+    if covariates and model == "nonlinear":
+        raise InputError(
+            "The nonlinear model takes no covariates. Give them to compare, or fit the linear one."
+        )
+    others = read_covariates(scans, covariates)
+    x = np.column_stack([scans.table["time"], others.to_numpy(float)])
+    design = Design(model, measure, shrinkage, scans.subject, x)
+    if mask is None and scans.registration:
+        mask = scans.registration.path("mask")
+    study = check_study(scans, convention, mask)
+    paths = [each.file.path for each in study.inputs]
+    target = Destination.claim(output, "fit", [scans.source, mask, *paths])
+    models.check_design(design, study.mask.ndim)
+
+    how = Preparation(float(smooth), head_size)
+    settings = {"model": model, "measure": measure, "shrinkage": shrinkage, **how._asdict()}
+    about = scans.describe() | {"covariates": list(others), "of_tensors": study.of_tensors}
+    with or_local(executor) as pool:
+        work = target.workspace(pool)
+        store = open_store(study, how, work, chunk)
+        filled = fill(store, study, how, work, chunk)
+        within = frame == "within" or (
+            frame == "auto" and within_subject_only(filled.sample, scans)
+        )
+        about |= {"frame": "within" if within else "total"}
+        record: dict[str, Any] = {
+            "key": work.key(store.folder.name, design, scans.ids, about),
+            "settings": settings,
+            **about,
+            "notes": [*scans.notes, *_notes(filled, within)],
+            "store": store.folder.name,
+            "earlier": target.link(scans.registration),
+            "listed": scans.fingerprint,
+        }
+        if before := target.finished(record["key"]):
+            return target.refresh(before, record, scans.table, keep=store.folder)
+        calls = [(store, each, design) for each in store.chunks()]
+        chunks = work.run("Fitting", models.fit_chunk, calls)
+        people = [None, *zip(range(len(scans.ids)), scans.stems, scans.ids, strict=True)]
+        calls = [(store.mask, chunks, person, settings | about) for person in people]
+        maps = work.run("Writing maps", models.write_maps, calls)
+    record |= {name: int(maps[0][name]) for name in ("voxels", "changing", "unconverged")}
+    tables = {"scans": scans.table, "checks": filled.checks}
+    return target.publish(record, tables, maps, keep=store.folder)
+
+
+def store_of(fitted: Results) -> Store:
+    """The store that a fit leaves for comparisons."""
+    return Store(fitted.folder.resolve() / WORK / fitted.record["store"], fitted.grid)
+
+
+def _notes(filled: Filled, within: bool) -> list[str]:
+    notes = []
+    for fault in tensors.FAULTS:
+        if (counts := filled.checks[fault]).any():
+            notes.append(
+                f"Left out {counts.sum():,} {fault} voxel(s) in {(counts > 0).sum():,} scan(s), "
+                f"most of them ({counts.max():,}) in {filled.checks['path'][counts.idxmax()]}."
+            )
+    if within:
+        notes.append(
+            "The input holds only change within subjects, so there is pace but no onset or shift. "
+            "For those, give total warps from one template. To overrule this, use --frame total."
+        )
+    return notes

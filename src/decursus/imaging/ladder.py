@@ -1,0 +1,40 @@
+"""Parallel transport of deformations by the pole ladder (Lorenzi and Pennec, 2014)."""
+
+import numpy as np
+
+from decursus.imaging.fields import Warp
+from decursus.imaging.grids import Grid
+
+SQUARINGS = 6
+
+
+def exponential(grid: Grid, velocity: np.ndarray) -> Warp:
+    """The flow of a stationary velocity field for unit time, by scaling and squaring."""
+    step = velocity / 2**SQUARINGS
+    warp = Warp(grid, grid.sample(step, grid.points() + step / 2))  # the midpoint rule
+    for _ in range(SQUARINGS):
+        warp = warp.after(warp)
+    return warp
+
+
+def logarithm(warp: Warp, iterations: int = 8) -> np.ndarray:
+    """The stationary velocity field whose flow is the warp."""
+    grid, velocity = warp.grid, warp.displacement
+    for _ in range(iterations):
+        # What the flow misses at its end is corrected halfway along the path.
+        half = exponential(grid, velocity / 2)
+        missed = warp.displacement - half.after(half).displacement
+        velocity = velocity + grid.sample(missed, grid.points() - half.displacement)
+        if np.abs(missed).max() < 1e-3 * grid.spacing.min():
+            break
+    return velocity
+
+
+def pole_ladder(change: Warp, velocity: np.ndarray) -> Warp:
+    """Transport a subject's change to the template from which exp(velocity) leads to them.
+
+    With v the velocity, the result is exp(−v/2) ∘ change ∘ exp(v/2). The rungs of a ladder
+    multiply out to that, so no series of Lie brackets has to be cut short.
+    """
+    half = exponential(change.grid, velocity / 2)
+    return half.inverse().after(change.after(half))

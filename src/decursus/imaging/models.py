@@ -1,0 +1,161 @@
+"""The three models on a chunk of the store, and the maps that they give."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from decursus import manifold
+from decursus.imaging import matrices
+from decursus.imaging.maps import Mask, file_label, joined
+from decursus.imaging.store import Store, observations
+from decursus.imaging.tasks import Saved
+
+MODELS = ("nonlinear", "linear", "mglm")
+MEASURES = ("tensor", "det")
+
+
+class Design(NamedTuple):
+    model: str
+    measure: str
+    shrinkage: bool
+    subject: np.ndarray
+    x: np.ndarray  # (scans, covariates), with time first
+
+
+def check_design(design: Design, n: int) -> None:
+    """Let the model refuse the subjects and times now, on one voxel of n × n noise.
+
+    This also compiles it, which every thread would otherwise do at once.
+    """
+    noise = np.random.default_rng(0).normal(0, 0.01, (n * (n + 1) // 2, len(design.x), 1))
+    _fit(*observations(noise.astype(np.float32), design.measure), design)
+
+
+def fit_chunk(store: Store, chunk: tuple[int, int], design: Design) -> dict[str, np.ndarray]:
+    """Arrays with voxels last. Matrices are relative to the mean, and packed in world axes."""
+    logs = store.read(chunk)
+    scans = np.sum(~np.isnan(logs[0]), axis=0, dtype=np.int32)
+    y, space = observations(logs, design.measure)
+    del logs
+    fit = _fit(y, space, design)
+    del y
+    found = {"r2": fit.r2, "converged": fit.converged, "scans": scans}
+    if design.model == "nonlinear":
+        found |= {name: getattr(fit, name) for name in ("pace", "change_p", "changing")}
+        found |= {"onset": fit.onset.astype(np.float32), "reference_time": fit.reference_time}
+    vectors = {"slopes": fit.velocity[None] if design.model == "nonlinear" else fit.slope}
+    # With one number a voxel, the nonlinear model puts all of a subject's level into onset.
+    if design.model == "linear" or (design.model, design.measure) == ("nonlinear", "tensor"):
+        vectors["shift"] = fit.shift
+    if design.measure == "det":
+        return found | vectors
+    root = matrices.in_blocks(matrices.whitener, matrices.pack(fit.base))
+    for name, rows in vectors.items():
+        packed = matrices.pack(rows)
+        wide = (np.tile(root, len(rows)), packed.reshape(len(root), -1))
+        found[name] = (
+            matrices.in_blocks(matrices.sandwich, *wide).reshape(packed.shape).swapaxes(0, 1)
+        )
+    return found
+
+
+def write_maps(
+    mask: Mask,
+    chunks: Sequence[Saved],
+    person: tuple[int, str, str] | None,
+    about: Mapping[str, Any],
+) -> dict[str, Any]:
+    """The maps of the population, or those of a subject given as (number, file stem, label)."""
+    if person is None:
+        return _population(mask, chunks, about)
+    (number, stem, label), total = person, about["frame"] == "total"
+    unit, maps = about["time_unit"], {}
+    if "pace" in chunks[0]:
+        maps |= mask.map(
+            f"{stem}_pace",
+            joined(chunks, "pace", number),
+            "The subject's rate of change over the population's. NaN where the voxel is not "
+            "changing.",
+            Direction="Above 1 is faster than the population.",
+            Subject=label,
+        )
+    if "onset" in chunks[0] and total:
+        maps |= mask.map(
+            f"{stem}_onset",
+            joined(chunks, "onset", number),
+            "When the subject passes the mean of all scans, which is not when symptoms begin. NaN "
+            "where the voxel is not changing, or the subject's pace cannot be told from 0.",
+            Units=f"{unit} since {about['time_origin']}",
+            Direction="Lower is earlier. Compare with reference_time.",
+            Subject=label,
+        )
+    if "shift" in chunks[0] and total:
+        across = ", across the direction of change" if about["model"] == "nonlinear" else ""
+        maps |= _relative(
+            mask,
+            f"{stem}_shift",
+            joined(chunks, "shift", number),
+            f"How the subject's level differs from the mean of all scans{across}.",
+            Units="natural logarithm of a ratio",
+            Direction="Positive is larger than the mean.",
+            Subject=label,
+        )
+    return maps
+
+
+def _fit(y: np.ndarray, space: manifold.Space, design: Design) -> Any:
+    options: dict[str, Any] = {"space": space, "invalid": "omit"}
+    if design.model == "mglm":
+        return manifold.fit_mglm(y, design.x, **options)
+    fit = manifold.fit_linear_mixed if design.model == "linear" else manifold.fit_nonlinear_mixed
+    return fit(y, design.subject, design.x, shrinkage=design.shrinkage, **options)
+
+
+def _population(mask: Mask, chunks: Sequence[Saved], about: Mapping[str, Any]) -> dict[str, Any]:
+    unit, scans = about["time_unit"], joined(chunks, "scans")
+    size = "the determinant" if about["of_tensors"] else "volume"
+    maps = mask.map("mask", np.ones(len(scans), bool), "The voxels that were analysed.")
+    maps |= mask.map("scans", scans, "How many scans were usable.")
+    maps |= mask.map("r2", joined(chunks, "r2"), "The share of squared distance explained.")
+    labels = about["covariates"]
+    names = ["change", *(f"effect-{each}" for each in file_label(labels))]
+    pers = [f"unit of time ({unit})", *(f"unit of {label}" for label in labels)]
+    for k, (name, per) in enumerate(zip(names, pers, strict=True)):
+        slope = joined(chunks, "slopes", k)
+        more = {
+            "Units": f"natural logarithm of a ratio, per {per}",
+            "Direction": "Negative is loss.",
+        }
+        if slope.ndim == 2:
+            maps |= _relative(mask, f"{name}_tensor", slope, "The population's slope.", **more)
+            slope = matrices.trace(slope)
+        maps |= mask.map(name, slope, f"The population's slope of the logarithm of {size}.", **more)
+    changing = np.zeros(0, bool)
+    if about["model"] == "nonlinear":
+        changing = joined(chunks, "changing")
+        p = joined(chunks, "change_p")
+        maps |= mask.map("change_p", p, "The uncorrected p-value of the test for no change.")
+        maps |= mask.map("change_p_fdr", manifold.fdr(p), "change_p, adjusted for the FDR.")
+    if about["model"] == "nonlinear" and about["frame"] == "total":
+        maps |= mask.map(
+            "reference_time",
+            joined(chunks, "reference_time"),
+            "When the average subject passes the mean of all scans.",
+            Units=f"{unit} since {about['time_origin']}",
+        )
+    converged = joined(chunks, "converged") | (scans == 0)
+    maps |= mask.map("unconverged", ~converged, "1 where the mean or the fit did not converge.")
+    counts = {"voxels": len(scans), "changing": changing.sum(), "unconverged": np.sum(~converged)}
+    return maps | counts
+
+
+def _relative(
+    mask: Mask, name: str, values: np.ndarray, description: str, **more: Any
+) -> dict[str, Any]:
+    """A map of numbers as they are, or of packed matrices as the NIfTI standard has them."""
+    if values.ndim == 2:
+        turned = matrices.turn(values, mask.grid.axes.T)
+        values = turned[matrices.lower_triangle(mask.grid.ndim)]
+        description += " The tangent vector V at the mean tensor B, as B^-1/2 V B^-1/2."
+    return mask.map(name, values, description, **more)

@@ -1,0 +1,106 @@
+"""A simulated study, in which a made-up brain shrinks in one place by the nonlinear mixed model.
+
+Scans are the phantom's formula evaluated at warped points, so no interpolation blurs the truth.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import expm
+from scipy.special import expit
+
+from decursus.base.files import StrPath, write_table
+from decursus.imaging.grids import Grid
+from decursus.imaging.nifti import to_image
+
+RADII = np.array([52.0, 62.0, 48.0])  # of the brain, in mm
+LESION = np.array([20.0, -14.0, 0.0])
+CORE, REACH = (
+    14.0,
+    36.0,
+)  # the lesion's change is uniform within the first radius, and ends at the second
+RATE = 0.03  # the controls' typical yearly loss of log volume
+NOISE = 0.02
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """The table of scans, and the truth: each subject's group, pace, onset and shift."""
+
+    table: Path
+    truth: pd.DataFrame
+
+
+def simulate_study(
+    folder: StrPath,
+    *,
+    subjects: int = 16,
+    visits: int = 3,
+    voxel_size: float = 5.0,
+    ndim: int = 3,
+    effect: float = 1.0,
+    seed: int = 0,
+) -> Simulation:
+    """Write scans and `scans.csv`. With `effect=0`, patients are like controls."""
+    rng, folder = np.random.default_rng(seed), Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    patient = np.arange(subjects) % 2
+    truth = pd.DataFrame(
+        {
+            "subject": [f"{number + 1:02}" for number in range(subjects)],
+            "group": np.where(patient, "patient", "control"),
+            "sex": rng.permutation(np.where(patient, "F", "M")),
+            "pace": np.exp(rng.normal(0.6 * effect * patient, 0.15)),
+            "onset": rng.normal(70, 3, subjects),
+            "shift": rng.normal(0.2 * effect * (patient - 0.5), 0.04),
+        }
+    )
+    grid = Grid.around(np.outer([-1, 1], RADII[:ndim] + 16), voxel_size)
+    rows = []
+    for person in truth.itertuples():
+        head = expm(np.diag(rng.normal(rng.normal(0, 0.03), 0.015, ndim)))
+        waves, phases = rng.normal(0, 1 / 45, (ndim, 6)), rng.uniform(0, 2 * np.pi, 6)
+        bends = rng.normal(0, 0.5, (6, ndim))
+        ages = rng.normal(68, 1.5) + 2 * np.arange(visits) + rng.normal(0, 0.15, visits)
+        for visit, age in enumerate(ages.round(2), 1):
+            turn = rng.normal(0, 0.03, (ndim, ndim))
+            points = (grid.points() + rng.normal(0, 2, ndim)) @ expm(turn - turn.T) @ head
+            points = points + np.sin(points @ waves + phases) @ bends
+            strain = -RATE * person.pace * (age - person.onset) / ndim * np.ones(ndim)
+            strain[:2] += (person.shift / 2, -person.shift / 2)  # this keeps the volume
+            image = phantom(_unstrain(points, strain)) + rng.normal(0, NOISE, grid.shape)
+            name = f"sub-{person.subject}_ses-{visit}_T1w.nii.gz"
+            to_image(np.abs(image) * rng.uniform(800, 1200), grid).to_filename(folder / name)
+            rows.append((person.subject, age, name, person.group, person.sex))
+    table = folder / "scans.csv"
+    write_table(pd.DataFrame(rows, columns=["subject", "age", "path", "group", "sex"]), table)
+    return Simulation(table, truth)
+
+
+def phantom(points: np.ndarray) -> np.ndarray:
+    """An ellipsoid with folds of two tissues, between 0 and 1."""
+    n = points.shape[-1]
+    rng = np.random.default_rng(1)  # the anatomy is the same in every study
+    waves = rng.normal(size=(n, 24))
+    waves *= rng.uniform(0.2, 0.33, 24) / np.linalg.norm(waves, axis=0)
+    folds = np.sin(points @ waves + rng.uniform(0, 2 * np.pi, 24)).sum(axis=-1) / np.sqrt(12)
+    inside = expit((1 - np.linalg.norm(points / RADII[:n], axis=-1)) * 25)
+    return inside * (0.65 + 0.35 * np.tanh(folds))
+
+
+def regions(grid: Grid) -> np.ndarray:
+    """An atlas: 1 is the lesion's core, 2 its mirror image, and 3 the front."""
+    centres = np.array([LESION, LESION * (-1.5, 1, 1), (-8, 38, 0)])[:, : grid.ndim]
+    near = np.linalg.norm(grid.points()[..., None, :] - centres, axis=-1) < CORE
+    return near @ np.arange(1, 4)
+
+
+def _unstrain(points: np.ndarray, strain: np.ndarray, steps: int = 8) -> np.ndarray:
+    """Where points were before the lesion's core was stretched by exp(strain) along the axes."""
+    offset = points - LESION[: len(strain)]
+    for _ in range(steps):
+        fade = np.clip((np.linalg.norm(offset, axis=-1) - CORE) / (REACH - CORE), 0, 1)
+        offset = offset * np.exp(-strain / steps * np.cos(np.pi / 2 * fade)[..., None] ** 2)
+    return offset + LESION[: len(strain)]

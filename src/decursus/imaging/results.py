@@ -1,0 +1,189 @@
+"""The folder of one step's results. It never holds those of two runs, or loses a user's file."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from decursus.base.errors import InputError
+from decursus.base.files import FORMULA, StrPath, publish, write_table, write_text
+from decursus.imaging.grids import Grid
+from decursus.imaging.nifti import open_nifti
+from decursus.imaging.tasks import Saved, Workspace
+
+MANIFEST, WORK, REPORT = "decursus.json", "decursus-work", "report.html"
+
+
+@dataclass(frozen=True, repr=False)
+class Results:
+    """What `register`, `fit` or `compare` wrote. `record` has its settings and notes."""
+
+    folder: Path
+    record: Mapping[str, Any]
+
+    @classmethod
+    def open(cls, folder: "StrPath | Results", command: str | None = None) -> "Results":
+        folder = folder.folder if isinstance(folder, Results) else Path(folder).expanduser()
+        try:
+            record = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
+            found, _, _ = record["command"], record["key"], record["files"]
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+            found = None
+        if found is None or command not in {None, found}:
+            raise InputError(
+                f"{folder} does not hold finished results of decursus brain"
+                f"{f' {command}' if command else ''}. Give the folder that it wrote to."
+            )
+        return cls(folder.absolute(), record)
+
+    @property
+    def grid(self) -> Grid:
+        return open_nifti(self.path("mask")).grid
+
+    def path(self, name: str) -> Path:
+        return self.folder / f"{name}.nii.gz"
+
+    def has(self, name: str) -> bool:
+        return not {f"{name}.nii.gz", f"{name}.csv"}.isdisjoint(self.record["files"])
+
+    def image(self, name: str) -> np.ndarray:
+        """The values of the map `name`.nii.gz."""
+        return open_nifti(self.path(name)).read()
+
+    def table(self, name: str) -> pd.DataFrame:
+        """The table `name`.csv. Labels stay text, so that subject 007 is not 7."""
+        labels = dict.fromkeys(["subject", "name", "region"], str)
+        table = pd.read_csv(
+            self.folder / f"{name}.csv", dtype=labels, keep_default_na=False, na_values=[""]
+        )
+        return table.replace(f"^'({FORMULA})", r"\1", regex=True)
+
+    def earlier(self) -> "Results | None":
+        """The step whose results these were made from, if they are still there."""
+        link = self.record.get("earlier")
+        if not link or not (self.folder.resolve() / link["folder"] / MANIFEST).exists():
+            return None
+        found = Results.open((self.folder.resolve() / link["folder"]).resolve())
+        return found if found.record["key"] == link["key"] else None
+
+    def __repr__(self) -> str:
+        return f"<Results of brain {self.record['command']} in {self.folder}>"
+
+
+@dataclass(frozen=True)
+class Destination:
+    """A folder that is new, empty, or from an earlier run of the same command."""
+
+    folder: Path
+    command: str
+
+    @classmethod
+    def claim(
+        cls, folder: StrPath, command: str, inputs: Iterable[StrPath | None]
+    ) -> "Destination":
+        target = cls(Path(folder).expanduser().resolve(), command)
+        if target.folder.is_file():
+            raise InputError(f"{folder} is a file. Give the name of a folder for the results.")
+        before = target._before()
+        ours = before.record["command"] == command if before else target._marker.exists()
+        if not ours and any(not each.name.startswith(".") for each in target._others()):
+            raise InputError(
+                f"{folder} holds other files, which could be overwritten. Give a new folder (-o)."
+            )
+        for path in filter(None, inputs):
+            if Path(path).expanduser().resolve().parent == target.folder:
+                raise InputError(
+                    f"{path} is an input, and could be overwritten. Choose another -o."
+                )
+        return target
+
+    def workspace(self, executor: Executor) -> Workspace:
+        self._marker.parent.mkdir(parents=True, exist_ok=True)
+        self._marker.touch()
+        return Workspace(self.folder / WORK, executor)
+
+    def finished(self, key: str) -> Results | None:
+        """The results that are there, if they are whole and from these inputs and settings."""
+        before = self._before()
+        if before is None or before.record["key"] != key:
+            return None
+        whole = all((self.folder / name).exists() for name in before.record["files"])
+        return before if whole else None
+
+    def link(self, earlier: Results | None) -> dict[str, str] | None:
+        if earlier is None:
+            return None
+        folder = earlier.folder.resolve()
+        same_drive = folder.anchor == self.folder.anchor
+        place = os.path.relpath(folder, self.folder) if same_drive else str(folder)
+        return {"folder": place, "key": earlier.record["key"]}
+
+    def publish(
+        self,
+        record: Mapping[str, Any],
+        tables: Mapping[str, pd.DataFrame],
+        saved: Iterable[Saved],
+        *,
+        keep: Path | None = None,
+    ) -> Results:
+        """Replace all earlier results, and clear the work but for the folder `keep`."""
+        before = self._before()
+        with publish(self.folder) as new:
+            for file in (file for each in saved for file in each.files()):
+                shutil.copyfile(file, new / file.name)
+            for name, table in tables.items():
+                write_table(table, new / f"{name}.csv")
+            files = sorted(file.name for file in new.iterdir())
+            about = {"command": self.command, "version": version("decursus")}
+            _write_record(new, {**about, **record, "files": files})
+            for name in {REPORT, *(before.record["files"] if before else ())} - set(files):
+                (self.folder / Path(name).name).unlink(missing_ok=True)
+        return self._tidy(keep)
+
+    def refresh(
+        self,
+        before: Results,
+        record: Mapping[str, Any],
+        scans: pd.DataFrame | None,
+        keep: Path | None,
+    ) -> Results:
+        """Keep finished images, and renew the list of scans, which may have gained columns."""
+        if scans is not None:
+            write_table(scans, self.folder / "scans.csv")
+        _write_record(self.folder, {**before.record, **record})
+        return self._tidy(keep)
+
+    @property
+    def _marker(self) -> Path:
+        return self.folder / WORK / self.command
+
+    def _others(self) -> list[Path]:
+        """What is in the folder, apart from a work folder that a kill left empty."""
+        entries = list(self.folder.iterdir()) if self.folder.exists() else []
+        return [each for each in entries if each.name != WORK or any(each.iterdir())]
+
+    def _before(self) -> Results | None:
+        return Results.open(self.folder) if (self.folder / MANIFEST).exists() else None
+
+    def _tidy(self, keep: Path | None) -> Results:
+        leftovers = [*self.folder.glob(".decursus-*"), *(self.folder / WORK).iterdir()]
+        for each in leftovers:
+            if each.is_dir() and each != keep:
+                # Renamed first, so that a kill leaves no half of a result under its own name.
+                doomed = each.rename(each.with_name(f"{each.name}-{os.urandom(6).hex()}"))
+                shutil.rmtree(doomed, ignore_errors=True)
+        if keep is None:
+            shutil.rmtree(self.folder / WORK, ignore_errors=True)
+        return Results.open(self.folder)
+
+
+def _write_record(folder: Path, record: Mapping[str, Any]) -> None:
+    write_text(folder / MANIFEST, json.dumps(record, indent=2, ensure_ascii=False) + "\n")

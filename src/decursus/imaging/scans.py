@@ -1,0 +1,189 @@
+"""The list of a study's images: who, when, and which file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from decursus.base.errors import InputError
+from decursus.cohort import read_cohort
+from decursus.cohort.cells import as_text, decimal_mark, is_missing, is_numeric, read_numbers
+from decursus.cohort.columns import column, find, fold
+from decursus.cohort.subjects import named
+from decursus.cohort.tables import Source, read_table
+from decursus.imaging.bids import bids_table
+from decursus.imaging.maps import file_label
+from decursus.imaging.results import MANIFEST, Results
+
+ROLES = ("subject", "time", "path")
+_ROW = "row of the scan"
+
+
+@dataclass(frozen=True, eq=False)
+class Scans:
+    """A row a scan, by subject and time: `subject`, `time`, `path`, and the user's other columns.
+
+    `registration` is the result of `register`, if the paths are its warps.
+    """
+
+    table: pd.DataFrame
+    unit: str
+    origin: str
+    notes: tuple[str, ...] = ()
+    source: Path | None = None
+    registration: Results | None = None
+
+    @property
+    def subject(self) -> np.ndarray:
+        """Each scan's subject, numbered from 0."""
+        return pd.factorize(self.table["subject"])[0]
+
+    @property
+    def rows(self) -> list[list[int]]:
+        """Each subject's scans."""
+        subject = self.subject
+        return [np.flatnonzero(subject == each).tolist() for each in range(subject.max() + 1)]
+
+    @property
+    def ids(self) -> list[str]:
+        return self.table["subject"].unique().tolist()
+
+    @property
+    def stems(self) -> list[str]:
+        """Each subject's part of a file name."""
+        return [f"sub-{each}" for each in file_label([i.removeprefix("sub-") for i in self.ids])]
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for lists whose rows have the same subjects, times and files."""
+        rows = self.table[list(ROLES)].to_csv(index=False, lineterminator="\n")
+        return sha256(rows.encode()).hexdigest()
+
+    def take(self, chosen: np.ndarray) -> "Scans":
+        return replace(self, table=self.table[chosen].reset_index(drop=True))
+
+    def describe(self) -> dict[str, Any]:
+        """What every record of results says about its scans."""
+        counts = {"scans": len(self.table), "subjects": len(self.ids)}
+        return counts | {"time_unit": self.unit, "time_origin": self.origin}
+
+
+def read_scans(
+    source: Scans | Source,
+    *,
+    subject: str = "subject",
+    time: str | None = None,
+    path: str = "path",
+    suffix: str = "T1w",
+    sheet: str | None = None,
+    **spelling: Any,
+) -> Scans:
+    """Read a table with a row a scan, a BIDS folder, or the folder that `register` wrote.
+
+    Args:
+        subject, time, path: The columns. Relative paths start from the table's folder. In BIDS,
+            time is the sessions' `age` by default, or else their `acq_time`.
+        suffix: Which of the anatomical images of a BIDS folder to take.
+        spelling: `time_unit`, `birth`, `elapsed`, `elapsed_unit`, `missing`, `decimal` and
+            `date_order`, as in `read_cohort`.
+    """
+    if isinstance(source, Scans):
+        return source
+    file = None if isinstance(source, pd.DataFrame) else Path(source).expanduser().absolute()
+    if file and file.is_dir() and (file / MANIFEST).exists():
+        file = Results.open(file, "register").folder / "scans.csv"
+    if file and file.is_dir():
+        folder, file = file, None
+        table, time = bids_table(folder, suffix, time, elapsed=spelling.get("elapsed"))
+        subject, path = "participant_id", "path"
+    else:
+        folder, time = file.parent if file else Path.cwd(), time or "time"
+        table = read_table(file or source, expect=(subject, time, path), sheet=sheet)
+    scans = replace(_read(table, folder, (subject, time, path), spelling), source=file)
+    if file and file.name == "scans.csv" and (folder / MANIFEST).exists():
+        earlier = Results.open(folder)
+        if time == "time" and not spelling.get("time_unit"):
+            record = earlier.record
+            scans = replace(scans, unit=record["time_unit"], origin=record["time_origin"])
+        if earlier.record["command"] == "register":
+            scans = replace(scans, registration=earlier)
+    return scans
+
+
+def _read(table: pd.DataFrame, folder: Path, names: tuple[str, ...], spelling: Any) -> Scans:
+    for role, name in zip(ROLES, names, strict=True):
+        if not find(table.columns, name):
+            raise InputError(
+                f"The list of scans has no column {name!r}. Name its {role} column with {role}= "
+                f"(--{role}), from: {', '.join(table.columns[:20])}."
+            )
+    paths = as_text(column(table, names[2]))
+    absent = is_missing(paths)
+    if (~absent).sum() < 2:
+        raise InputError(f"Column {names[2]!r} names fewer than two files. A study needs more.")
+    # With each scan's row as its one marker, times and subjects are read as in any other table.
+    numbered = table.assign(**{_ROW: np.where(absent, np.nan, np.arange(len(table)) + 0.5)})
+    cohort = read_cohort(numbered, subject=names[0], time=names[1], markers=[_ROW], **spelling)
+    rows = cohort.values[:, 0].astype(int)
+    notes = list(cohort.notes)
+    dated = ~is_missing(as_text(column(table, names[1])))
+    if (unscanned := absent & dated).any():
+        notes.append(f"Left out {unscanned.sum():,} row(s) with no file in {names[2]!r}.")
+    found = {
+        "subject": as_text(pd.Series(cohort.ids)).to_numpy(object)[cohort.subject],
+        "time": cohort.time,
+        "path": [str(_locate(folder, text)) for text in paths.iloc[rows]],
+    }
+    if repeats := pd.Series(found["path"]).duplicated().sum():
+        notes.append(f"{repeats:,} row(s) name a file that another row has too.")
+    used = {find(table.columns, name) for name in (names[0], names[2])}
+    used |= {find(table.columns, names[1])} if fold(names[1]) == "time" else set()
+    others = table.iloc[rows].loc[:, [name not in used for name in table.columns]]
+    others = others.rename(columns=lambda name: f"given {name}" if fold(name) in ROLES else name)
+    if affine := find(others.columns, "affine"):  # the affine stages of ANTs are files too
+        texts = as_text(others.pop(affine))
+        found["affine"] = np.where(is_missing(texts), "", [str(_locate(folder, t)) for t in texts])
+    frame = pd.concat([pd.DataFrame(found), others.reset_index(drop=True)], axis=1)
+    # Paths break ties in time, so that the order of rows changes nothing.
+    order = np.lexsort((found["path"], cohort.time, cohort.subject))
+    layout = cohort.layout
+    unit = "years" if layout.origin == "birth" and not layout.time_unit else layout.unit
+    return Scans(frame.iloc[order].reset_index(drop=True), unit, layout.origin, tuple(notes))
+
+
+def _locate(folder: Path, text: str) -> Path:
+    """A listed file. A list typed on Windows has backslashes."""
+    typed = folder / Path(text).expanduser()
+    return typed if "\\" not in text or typed.exists() else folder / text.replace("\\", "/")
+
+
+def read_labels(scans: Scans, name: str) -> pd.Series:
+    """A column as text for each scan. A subject's one value need not be on all their rows."""
+    text = as_text(column(scans.table, name))
+    # "None" is as likely to be a group as to be a gap.
+    text = text.mask(is_missing(text) & (text.str.lower() != "none"))
+    own = text.groupby(scans.subject)
+    return text.fillna(own.transform("first").where(own.transform("nunique") == 1))
+
+
+def read_covariates(scans: Scans, names: Sequence[str]) -> pd.DataFrame:
+    """Numbers for each scan. Categories become indicators of all but the first."""
+    columns = {}
+    for name in [names] if isinstance(names, str) else names:
+        text = read_labels(scans, name)
+        if text.isna().any():
+            lacking = scans.table["subject"][text.isna()].unique()
+            raise InputError(f"Column {name!r} is missing for {named(lacking)}. Fill it in.")
+        if text.nunique() == 1:
+            raise InputError(f"Column {name!r} is the same for all. Leave it out.")
+        if is_numeric(text) and not text.str.contains("[<>≤≥]").any():
+            numbers = text.set_axis("of " + scans.table["subject"])
+            columns[name] = read_numbers(numbers, decimal=decimal_mark([text])).values
+        else:
+            levels = sorted(text.unique())[1:]
+            columns |= {f"{name}={level}": (text == level).to_numpy(float) for level in levels}
+    return pd.DataFrame(columns, index=scans.table.index)

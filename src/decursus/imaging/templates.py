@@ -1,0 +1,169 @@
+"""Unbiased templates: of one subject's visits, and of the subjects of a study.
+
+Every image is registered to the average of the others, and the average is then moved to where the mean
+of the transforms is the identity. No image is the fixed one, so their order changes nothing.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from nibabel.affines import apply_affine, from_matvec
+from scipy import ndimage
+from scipy.linalg import expm, logm
+
+from decursus.base.errors import InputError
+from decursus.base.extras import require
+from decursus.imaging.fields import Warp
+from decursus.imaging.grids import FWHM_PER_SD, Grid
+from decursus.imaging.nifti import Nifti, read_volume
+from decursus.imaging.registration import (
+    RADIUS,
+    Motion,
+    register_linear,
+    register_nonlinear,
+)
+
+# Arrays by name, in memory or saved. A picture has "image", which is NaN outside its field of
+# view, and "affine". A pose has "linear", and after a nonlinear round "displacement".
+Arrays = Any
+Run = Callable[[str, Callable[..., Any], Sequence[tuple[Any, ...]]], Sequence[Arrays]]
+
+
+class Recipe(NamedTuple):
+    spacing: float
+    motion: Motion
+    levels: int  # of the nonlinear registration's pyramid
+    rounds: int  # of nonlinear registration
+
+
+def build_template(
+    pictures: Sequence[Arrays], recipe: Recipe, run: Run
+) -> tuple[Arrays, Sequence[Arrays]]:
+    """The template, and the poses from which `placement` gives the way into each picture."""
+    poses = run("Centring", _centre, [(picture,) for picture in pictures])
+    stages = ["rough", "linear"] + ["nonlinear"] * recipe.rounds if len(pictures) > 1 else []
+    (template,) = run("Averaging", _average, [(pictures, poses, recipe.spacing, None)])
+    for number, stage in enumerate(stages, 1):
+        calls = [(template, *each, recipe, stage) for each in zip(pictures, poses, strict=True)]
+        poses = run(f"Template, round {number} of {len(stages)}", _align, calls)
+        kept = grid_of(template) if stage == "nonlinear" else None
+        (template,) = run("Averaging", _average, [(pictures, poses, recipe.spacing, kept)])
+    return template, poses
+
+
+def placement(template: Arrays, pose: Arrays) -> tuple[np.ndarray, Warp]:
+    """The matrix and the warp before it that lead from the template into a picture."""
+    return _place(grid_of(template), template, pose)
+
+
+def grid_of(picture: Arrays) -> Grid:
+    return Grid(picture["image"].shape, np.array(picture["affine"]))
+
+
+def read_scan(file: Nifti) -> np.ndarray:
+    image = read_volume(file)
+    if image.min() == image.max():
+        raise InputError(f"{file.path} is blank. Replace it, or leave it out.")
+    return image
+
+
+def read_picture(file: Nifti, spacing: float) -> dict[str, np.ndarray]:
+    """A scan, blurred to the working resolution, with its foreground's mean at 1."""
+    image = read_scan(file)
+    missing = np.sqrt(np.maximum(spacing**2 - file.grid.spacing**2, 0))
+    # A few hot voxels would otherwise take up the range of the histograms.
+    image = np.minimum(image, np.quantile(image[image > image.min()], 0.999)) - image.min()
+    image = ndimage.gaussian_filter(image, missing / FWHM_PER_SD / file.grid.spacing)
+    return {"image": image / image[foreground(image)].mean(), "affine": file.grid.affine}
+
+
+def foreground(image: np.ndarray) -> np.ndarray:
+    """What is brighter than half of Otsu's threshold, with its holes filled."""
+    image = np.nan_to_num(image)
+    threshold = require("dipy.segment.threshold", "imaging").otsu(image)
+    return ndimage.binary_fill_holes(image > threshold / 2)
+
+
+def resample(picture: Arrays, points: np.ndarray) -> np.ndarray:
+    """A picture at points of its world. Splines blur it alike wherever the points fall."""
+    grid, image = grid_of(picture), picture["image"]
+    inner = ndimage.binary_erosion(np.isfinite(image))  # a spline reaches one voxel further
+    seen = grid.sample(inner.astype(np.float32), points, mode="constant") > 0.99
+    return np.where(seen, grid.sample(np.nan_to_num(image), points, order=3), np.nan)
+
+
+def _centre(picture: Arrays) -> Arrays:
+    """The first pose, which puts the centre of the head at the origin."""
+    grid, head = grid_of(picture), foreground(picture["image"])
+    head = ndimage.binary_opening(head) if ndimage.binary_erosion(head).any() else head
+    centre = apply_affine(grid.matrix, ndimage.center_of_mass(head))
+    surface = np.argwhere(head & ~ndimage.binary_erosion(head))
+    outline = apply_affine(grid.matrix, surface[:: 1 + len(surface) // 2000])
+    return {"linear": from_matvec(np.eye(grid.ndim), centre), "outline": outline}
+
+
+def _align(template: Arrays, picture: Arrays, pose: Arrays, recipe: Recipe, stage: str) -> Arrays:
+    """A new pose, from registering a picture to the mean of the others.
+
+    In the mean of all it would match its own ghost and its own noise, and stay where it is.
+    """
+    grid, (linear, warp) = grid_of(template), placement(template, pose)
+    moving = resample(picture, apply_affine(linear, grid.points()))
+    own = resample(picture, warp.then(linear).positions()) if "displacement" in pose else moving
+    others = template["count"] - np.isfinite(own)
+    total = template["image"] * template["count"] - np.nan_to_num(own)
+    fixed = total / np.where(others > 0, others, np.nan)
+    # The edge of a field of view is no feature, so beyond it the two images agree.
+    both = np.isfinite(fixed + moving)
+    moving = moving * (fixed[both].sum() / moving[both].sum())
+    fixed, moving = (
+        np.nan_to_num(np.where(np.isnan(one), other, one))
+        for one, other in ((fixed, moving), (moving, fixed))
+    )
+    share = 1 - 1 / int(template["members"])  # of the way to the others is the mean of all
+    if stage == "nonlinear":
+        found = register_nonlinear(fixed, moving, grid, recipe.levels).displacement
+        return {"linear": linear, "displacement": share * found + (1 - share) * warp.displacement}
+    step = register_linear(fixed, moving, grid, recipe.motion, rough=stage == "rough")
+    return {"linear": linear @ expm(share * logm(step).real), "outline": pose["outline"]}
+
+
+def _average(
+    pictures: Sequence[Arrays], poses: Sequence[Arrays], spacing: float, grid: Grid | None
+) -> Arrays:
+    """The mean image, how many pictures cover each voxel, and the correction of the poses."""
+    if grid is None:
+        centring: Arrays = {
+            "linear": np.linalg.inv(_mean_matrix([pose["linear"] for pose in poses]))
+        }
+        outlines = [
+            apply_affine(np.linalg.inv(pose["linear"] @ centring["linear"]), pose["outline"])
+            for pose in poses
+        ]
+        grid = Grid.around(np.concatenate(outlines), spacing, margin=RADIUS + 1)
+    else:
+        mean = sum(pose["displacement"] for pose in poses) / len(poses)
+        inverse = Warp(grid, mean).inverse().displacement.astype(np.float32)
+        centring = {"linear": np.eye(grid.ndim + 1), "displacement": inverse}
+    total, count = np.zeros(grid.shape), np.zeros(grid.shape, np.int32)
+    for picture, pose in zip(pictures, poses, strict=True):
+        linear, warp = _place(grid, centring, pose)
+        image = resample(picture, apply_affine(linear, warp.positions()))
+        total += np.nan_to_num(image)
+        count += np.isfinite(image)
+    image = np.where(count > 0, total / np.maximum(count, 1), np.nan).astype(np.float32)
+    return centring | {"image": image, "affine": grid.affine, "count": count, "members": len(poses)}
+
+
+def _place(grid: Grid, centring: Arrays, pose: Arrays) -> tuple[np.ndarray, Warp]:
+    warp = Warp(grid, np.zeros((*grid.shape, grid.ndim), np.float32))
+    if "displacement" in pose:
+        warp = Warp(grid, pose["displacement"]).after(Warp(grid, centring["displacement"]))
+    return pose["linear"] @ centring["linear"], warp
+
+
+def _mean_matrix(matrices: Sequence[np.ndarray]) -> np.ndarray:
+    """The mean place of the origin, and the log-Euclidean mean of the linear parts."""
+    logs = [logm(matrix[:-1, :-1]).real for matrix in matrices]
+    return from_matvec(expm(np.mean(logs, axis=0)), np.mean(matrices, axis=0)[:-1, -1])

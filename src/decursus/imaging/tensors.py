@@ -1,0 +1,146 @@
+"""Images of tensors: those of a warp's deformation, and those stored in files."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from decursus.base.errors import InputError, unknown
+from decursus.base.files import StrPath
+from decursus.imaging import matrices
+from decursus.imaging.grids import Grid
+from decursus.imaging.nifti import Nifti, open_nifti, read_mask, refuse_absurd
+from decursus.imaging.warps import radiological, read_warp
+
+CONVENTIONS = ("nifti", "ants", "fsl", "mrtrix")
+FAULTS = ("folded", "zero", "missing", "indefinite")
+ABSURD = 1e12
+_SYMMETRIC_MATRIX = 1005
+# Where a file has xx, yy, zz, xy, xz and yz.
+_ORDERS = {"fsl": [0, 3, 5, 1, 2, 4], "mrtrix": [0, 1, 2, 3, 4, 5]}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TensorField:
+    """`tensors` is (*grid.shape, n, n) in RAS world axes, and the rest are `grid.shape`.
+
+    For a warp, `determinant` is det J with its sign, and `folded` is where that is not positive.
+    `missing` is where values are NaN, or are the zero background of a warp.
+    """
+
+    grid: Grid
+    tensors: np.ndarray
+    determinant: np.ndarray
+    folded: np.ndarray
+    zero: np.ndarray
+    missing: np.ndarray
+    indefinite: np.ndarray
+
+    @property
+    def usable(self) -> np.ndarray:
+        return ~(self.folded | self.zero | self.missing | self.indefinite)
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{getattr(self, fault).sum():,} {fault}" for fault in FAULTS)
+        return f"<TensorField on {self.grid}: {counts}>"
+
+
+def deformation_tensors(
+    path: StrPath,
+    convention: str | None = None,
+    *,
+    affine: StrPath | None = None,
+    source: StrPath | None = None,
+    mask: StrPath | None = None,
+) -> TensorField:
+    """The Cauchy deformation tensors (JᵀJ)^½ and det J of the whole map that a file holds.
+
+    det J > 1 where the moving image is larger. The arguments are those of `read_warp`.
+    """
+    warp = read_warp(path, convention, affine=affine, source=source, mask=mask)
+    jacobians = warp.jacobians(np.arange(np.prod(warp.grid.shape)))
+    logs, determinant, faults = from_jacobians(jacobians)
+    return _field(warp.grid, matrices.in_blocks(matrices.expm, logs), determinant, faults)
+
+
+def read_tensors(
+    path: StrPath, convention: str | None = None, *, mask: StrPath | None = None
+) -> TensorField:
+    """Read an image of tensors, such as diffusion tensors, and turn them into world axes.
+
+    Args:
+        convention: `"nifti"` (also `"ants"`), `"fsl"` or `"mrtrix"`. A 4-D file needs it.
+        mask: Absurd values outside this mask count as missing, and not as an error.
+    """
+    file = open_nifti(path)
+    inside = None if mask is None else read_mask(mask, file)
+    packed = load_tensors(file, tensor_convention(file, convention), inside)
+    determinant = matrices.determinant(matrices.unpack(packed.astype(float)).T)
+    return _field(file.grid, packed, determinant, from_tensors(packed)[1])
+
+
+def holds_tensors(file: Nifti) -> bool:
+    return file.intent == _SYMMETRIC_MATRIX or file.components == 6
+
+
+def tensor_convention(file: Nifti, given: str | None) -> str:
+    """The layout to read a file by, from what its header shows and what the user says."""
+    if given is not None and given.lower() not in CONVENTIONS:
+        raise unknown("convention for tensors", given, CONVENTIONS)
+    given, n = given and given.lower().replace("ants", "nifti"), file.grid.ndim
+    if file.shape[3:] not in ({(1, 3)} if n == 2 else {(6,), (1, 6)}):
+        raise InputError(
+            f"{file.path} has the shape {file.shape}. Tensors have (X, Y, Z, 6) or "
+            "(X, Y, Z, 1, 6), and in 2-D (X, Y, 1, 1, 3)."
+        )
+    standard = file.intent == _SYMMETRIC_MATRIX and len(file.shape) == 5
+    if (standard or n == 2) and given not in {None, "nifti"}:
+        raise InputError(f"The header of {file.path} says that it is 'nifti', not {given!r}.")
+    if given is None and not standard:
+        raise InputError(
+            f"{file.path} does not say in which order it holds its tensors. Give convention= "
+            f"(--convention): {', '.join(CONVENTIONS)}."
+        )
+    return given or "nifti"
+
+
+def load_tensors(
+    file: Nifti, convention: str, mask: np.ndarray | None, voxels: np.ndarray | None = None
+) -> np.ndarray:
+    """Packed tensors in world axes, at all voxels or at these."""
+    grid, values = file.grid, file.read()
+    absurd = (np.abs(values) > ABSURD).any(axis=-1)
+    refuse_absurd(file.path, absurd if mask is None else absurd & mask)
+    values[absurd] = np.nan
+    flat = values.reshape(-1, file.components, order="F").T
+    flat = flat if voxels is None else flat.take(voxels, axis=1)
+    packed = flat[_ORDERS.get(convention, np.argsort(matrices.lower_triangle(grid.ndim)))]
+    if convention == "mrtrix":
+        return packed
+    return matrices.turn(packed, grid.axes * (radiological(grid) if convention == "fsl" else 1))
+
+
+def from_jacobians(jacobians: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """log C, det J, and a row for each of `FAULTS`. C hides a fold, so that is found on J."""
+    determinant = matrices.determinant(jacobians)
+    logs = matrices.in_blocks(matrices.log_stretch, jacobians.astype(np.float32, copy=False))
+    folded, missing = determinant <= 0, np.isnan(determinant)
+    indefinite = np.isnan(logs[0]) & ~folded & ~missing
+    return logs, determinant, np.stack([folded, np.zeros_like(folded), missing, indefinite])
+
+
+def from_tensors(packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The logarithms, and a row for each of `FAULTS`."""
+    logs = matrices.in_blocks(matrices.logm, packed)
+    zero, missing = (packed == 0).all(axis=0), np.isnan(packed).any(axis=0)
+    indefinite = np.isnan(logs[0]) & ~zero & ~missing
+    return logs, np.stack([np.zeros_like(zero), zero, missing, indefinite])
+
+
+def _field(
+    grid: Grid, packed: np.ndarray, determinant: np.ndarray, faults: np.ndarray
+) -> TensorField:
+    def on_grid(values: np.ndarray) -> np.ndarray:
+        return values.reshape(grid.shape + values.shape[1:], order="F")
+
+    tensors = matrices.unpack(np.moveaxis(on_grid(packed.T), -1, 0))
+    return TensorField(grid, tensors, on_grid(determinant), *map(on_grid, faults))

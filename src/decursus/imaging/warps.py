@@ -1,0 +1,197 @@
+"""Each tool's way to store a warp."""
+
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+from nibabel.affines import from_matvec
+from scipy import ndimage
+from scipy.io import loadmat
+
+from decursus.base.errors import InputError, unknown
+from decursus.base.files import StrPath
+from decursus.imaging.fields import Warp
+from decursus.imaging.grids import Grid
+from decursus.imaging.nifti import Nifti, open_nifti, read_mask, refuse_absurd, to_image
+
+# FSL and MRtrix do not record whether a file holds displacements or positions.
+READINGS = {
+    "fsl": ("fsl-relative", "fsl-absolute"),
+    "mrtrix": ("mrtrix-displacement", "mrtrix-deformation"),
+}
+CONVENTIONS = ("ants", "itk", "spm", "niftyreg", *READINGS, *sum(READINGS.values(), ()))
+ABSURD_MM = 1e4
+_RAS_VECTOR, _VECTOR, _FNIRT_FIELD, _FNIRT_COEFFICIENTS = 1006, 1007, 2006, (2007, 2008, 2009)
+_LPS = np.array([-1, -1, 1], np.float32)
+
+
+def read_warp(
+    path: StrPath,
+    convention: str | None = None,
+    *,
+    affine: StrPath | None = None,
+    source: StrPath | None = None,
+    mask: StrPath | None = None,
+) -> Warp:
+    """Read a warp as displacements in RAS millimetres.
+
+    Args:
+        convention: One of `CONVENTIONS`. It is needed where the header does not name the tool.
+        affine: The `GenericAffine.mat` that ANTs applies after the warp.
+        source: FSL's moving image, if its grid is not the warp's. It changes positions by a
+            rigid motion, so tensors and determinants do not need it.
+        mask: Absurd values outside this mask count as unknown, and not as an error.
+    """
+    file = open_nifti(path)
+    return load_warp(
+        file,
+        warp_convention(file, convention),
+        affine=None if affine is None else read_itk_affine(affine, file.grid.ndim),
+        source=None if source is None else open_nifti(source).grid,
+        mask=None if mask is None else read_mask(mask, file),
+    )
+
+
+def warp_convention(file: Nifti, given: str | None) -> str:
+    """The convention to read a file by, from what its header shows and what the user says."""
+    given = given and given.lower().replace("itk", "ants")
+    if given is not None and given not in CONVENTIONS:
+        raise unknown("convention for warps", given, CONVENTIONS)
+    if file.intent in _FNIRT_COEFFICIENTS:
+        raise InputError(
+            f"{file.path} holds FNIRT's coefficients. Turn them into a field with "
+            "fnirtfileutils --withaff."
+        )
+    n = file.grid.ndim
+    if file.shape[3:] not in {(n,), (1, n)}:
+        raise InputError(
+            f"{file.path} has the shape {file.shape}. A warp has (X, Y, Z, 3) or "
+            "(X, Y, Z, 1, 3), and in 2-D (X, Y, 1, 1, 2)."
+        )
+    marked = {"Mapping": "spm", "NREG_TRANS": "niftyreg"}.get(file.intent_name)
+    marked = marked or ("fsl" if file.intent == _FNIRT_FIELD else None)
+    if given and marked and not given.startswith(marked):
+        raise InputError(f"The header of {file.path} says that it is {marked!r}, not {given!r}.")
+    like_ants = len(file.shape) == 5 and file.intent in {_RAS_VECTOR, _VECTOR}
+    convention = given or marked or ("ants" if like_ants and not file.intent_name else None)
+    if convention is None:
+        raise InputError(
+            f"{file.path} does not say which tool wrote it. Give convention= (--convention): "
+            f"{', '.join(CONVENTIONS)}."
+        )
+    if convention == "niftyreg" and file.intent_p1 not in {0, 1}:
+        raise InputError(
+            f"{file.path} holds NiftyReg's control points or velocities. Turn them into a field "
+            "with reg_transform -def."
+        )
+    return convention
+
+
+def load_warp(
+    file: Nifti,
+    convention: str,
+    *,
+    affine: np.ndarray | None = None,
+    source: Grid | None = None,
+    mask: np.ndarray | None = None,
+) -> Warp:
+    """`read_warp`, for a file whose header and convention have been checked."""
+    values = file.read()
+    absurd = (np.abs(values) > ABSURD_MM).any(axis=-1)
+    refuse_absurd(file.path, absurd if mask is None else absurd & mask)
+    values[absurd | np.isnan(values).any(axis=-1) | _zero_background(values, file.grid)] = np.nan
+    warps = [
+        _interpret(values, file, reading, source or file.grid)
+        for reading in READINGS.get(convention, (convention,))
+    ]
+    distortions = [_distortion(warp) for warp in warps]
+    best = int(np.argmin(distortions))
+    # The wrong reading of a head has about twice its size, or none.
+    if len(warps) > 1 and not 2 * distortions[best] < distortions[1 - best]:
+        raise InputError(
+            f"{file.path} may hold displacements or positions. Give convention= (--convention): "
+            f"{' or '.join(READINGS[convention])}."
+        )
+    if distortions[best] > np.log(10):
+        raise InputError(
+            f"Read as {convention!r}, {file.path} collapses or blows up the whole image. Check "
+            f"the file, and its convention: {', '.join(CONVENTIONS)}."
+        )
+    return warps[best] if affine is None else warps[best].then(affine)
+
+
+def read_itk_affine(path: StrPath, n: int) -> np.ndarray:
+    """An affine stage of ANTs, from the fixed to the moving world in RAS."""
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            entries = loadmat(file)
+        centre = entries.pop("fixed").reshape(n)
+        (numbers,) = (value.reshape(n + 1, n) for value in entries.values())
+    except Exception as error:  # SciPy has no one error for a file that is not MATLAB's
+        raise InputError(
+            f"{path} cannot be read as a {n}-D GenericAffine.mat of ANTs ({error})."
+        ) from error
+    linear, flip = numbers[:n].astype(float), np.diag([*_LPS[:n], 1])
+    return flip @ from_matvec(linear, numbers[n] + centre - linear @ centre) @ flip
+
+
+def warp_image(warp: Warp) -> nib.Nifti1Image:
+    """A warp as ANTs and ITK store it."""
+    return to_image(warp.displacement * _LPS[: warp.grid.ndim], warp.grid, "vector")
+
+
+def radiological(grid: Grid) -> np.ndarray:
+    """Signs of FSL's axes, which mirror the first voxel axis if the header's are right-handed."""
+    signs = np.ones(grid.ndim)
+    signs[0] = -1 if np.linalg.det(grid.affine) > 0 else 1
+    return signs
+
+
+def _interpret(values: np.ndarray, file: Nifti, reading: str, source: Grid) -> Warp:
+    """Every convention is displacement = linear · value + an affine function of the index."""
+    grid, n = file.grid, file.grid.ndim
+    linear, position = np.eye(n), grid.matrix
+    absolute = reading in {"spm", "fsl-absolute", "mrtrix-deformation"} or (
+        reading == "niftyreg" and file.intent_p1 == 0
+    )
+    if absolute:
+        position = np.zeros_like(position)
+    if reading == "ants" and file.intent != _RAS_VECTOR:
+        linear = np.diag(_LPS[:n])
+    if reading.startswith("fsl"):
+        to_world = source.matrix @ np.linalg.inv(_scaled_voxels(source))
+        linear = to_world[:-1, :-1]
+        position = to_world @ (np.diag([0] * n + [1]) if absolute else _scaled_voxels(grid))
+    offset, displacement = position - grid.matrix, np.empty_like(values, order="F")
+    index = np.indices(grid.shape, sparse=True)
+    for k in range(n):
+        # Transposed, NumPy's temporaries have the file's order in memory.
+        total = sum(offset[k, a] * index[a].T for a in range(n) if offset[k, a]) + offset[k, -1]
+        terms = (linear[k, a] * values[..., a].T for a in range(n) if linear[k, a])
+        displacement[..., k] = np.transpose(sum(terms, total))
+    return Warp(grid, displacement)
+
+
+def _scaled_voxels(grid: Grid) -> np.ndarray:
+    """Voxel indices to FSL's coordinates."""
+    steps = grid.spacing * radiological(grid)
+    return from_matvec(np.diag(steps), np.maximum(-steps, 0) * (np.array(grid.shape) - 1))
+
+
+def _distortion(warp: Warp) -> float:
+    """How far the warp as a whole is from a rigid motion."""
+    stretches = np.linalg.svd(warp.affine_part(), compute_uv=False)
+    return float(np.sqrt(np.mean(np.log(np.maximum(stretches, 1e-9)) ** 2)))
+
+
+def _zero_background(values: np.ndarray, grid: Grid) -> np.ndarray:
+    """Zeros that the field jumps to. Those that it fades into are displacements like any other."""
+    zero = (values == 0).all(axis=-1)
+    # An island much smaller than a brain is a local change in the identity.
+    if not zero[(slice(1, -1),) * grid.ndim].any() or zero.mean() > 0.9:
+        return np.zeros_like(zero)
+    rim = ndimage.binary_dilation(zero) & ~zero
+    further = ndimage.binary_dilation(rim) & ~rim & ~zero
+    at_rim, beyond = (np.nansum(np.abs(values[at])) / max(at.sum(), 1) for at in (rim, further))
+    # A field that fades to zero is at most about half as large at the rim as one voxel further.
+    return zero & (at_rim > 0.8 * beyond)
