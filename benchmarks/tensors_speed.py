@@ -42,10 +42,28 @@ def pyriemann_steps(y):
         logm(root @ white @ root)
 
 
+def numpy_steps(y):
+    """The same without pyRiemann's loop over means: its matrix functions on whole arrays."""
+    from pyriemann.geometry.base import expm, invsqrtm, logm, sqrtm
+
+    def whiten(points):
+        mean, pull = points.mean(axis=-3, keepdims=True), np.inf
+        while np.abs(pull).max() > 1e-5:
+            root, white = sqrtm(mean), invsqrtm(mean)
+            pull = logm(white @ points @ white).mean(axis=-3, keepdims=True)
+            mean = root @ expm(pull) @ root
+        return invsqrtm(mean) @ points @ invsqrtm(mean)
+
+    within = whiten(whiten(np.moveaxis(y, 0, 1)).reshape(y.shape[1], -1, 3, 3, 3))
+    for _ in range(2):
+        logm(within)
+
+
 def nonlinear():
     study = tensor_study(0, voxels=1024)
     peer = seconds(lambda: pyriemann_steps(study.y[:, :64]), 2) / 64
     print(f"pyRiemann: {peer * 1e3:.1f} ms a voxel")
+    print(f"NumPy: {seconds(lambda: numpy_steps(study.y[:, :64]), 2) / 64 * 1e3:.1f} ms a voxel")
     for dtype in sys.argv[2:] or ["float32", "float64"]:
         y = np.tile(study.y.astype(dtype), (1, 8, 1, 1))
 

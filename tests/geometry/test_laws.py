@@ -52,7 +52,7 @@ def test_ladders_give_parallel_transport(space):
     assert_allclose(pole_ladder(space, p, q, v), exact, atol=1e-8)
     assert_allclose(pole_ladder(space, p, q, v, rungs=2), exact, atol=1e-8)
     coarse, fine = (abs(schilds_ladder(space, p, q, v, rungs=k) - exact).max() for k in (4, 16))
-    assert fine < coarse / 10 + 1e-11
+    assert fine < coarse / 10 + 1e-9  # in flat space both are rounding, which the rungs magnify
 
 
 def test_logs_at_the_mean_cancel(space):

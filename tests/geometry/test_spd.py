@@ -13,6 +13,7 @@ from decursus.manifold import SPD, frechet_mean
 
 COUNT = 40
 SIZES = [3, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 12))]
+KINDS = ["general", "repeated", "identity", "multiple", "tiny"]
 TOLERANCE = {np.float32: 1e-5, np.float64: 1e-10}
 
 
@@ -38,7 +39,7 @@ def error(found, expected):
     ).max()
 
 
-@pytest.mark.parametrize("kind", ["general", "repeated", "identity", "multiple", "tiny"])
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("dtype", TOLERANCE)
 @pytest.mark.parametrize("n", SIZES)
 def test_geometry_agrees_with_pyriemann(n, dtype, kind):
@@ -49,15 +50,27 @@ def test_geometry_agrees_with_pyriemann(n, dtype, kind):
     size = np.linalg.norm(p.astype(float), axis=(-2, -1), keepdims=True)
     logs = np.array([log_map_riemann(b, a, C12=True) for a, b, _ in rows])
     assert space.log(p, q).dtype == dtype
-    assert abs((space.log(p, q) - logs) / size).max() < TOLERANCE[dtype]
     exps = np.array([exp_map_riemann(u, a, Cm12=True) for a, _, u in rows])
-    assert error(space.exp(p, v), exps) < TOLERANCE[dtype]
     moved = np.array([transport_riemann(u, a, b) for a, b, u in rows])
-    assert error(space.transport(p, q, v), moved) < TOLERANCE[dtype]
-    distances = [distance_riemann(a, b) for a, b, _ in rows]
-    assert_allclose(space.distance(p, q), distances, rtol=0, atol=TOLERANCE[dtype])
-    mean = mean_riemann(q.astype(float), tol=1e-14, maxiter=200)
-    assert error(frechet_mean(space, q), mean) < TOLERANCE[dtype]
+    errors = [
+        abs((space.log(p, q) - logs) / size).max(),
+        error(space.exp(p, v), exps),
+        error(space.transport(p, q, v), moved),
+        abs(space.distance(p, q) - [distance_riemann(a, b) for a, b, _ in rows]).max(),
+    ]
+    print(f"worst error {max(errors):.1e}", n, dtype.__name__, kind)
+    assert max(errors) < TOLERANCE[dtype]
+
+
+@pytest.mark.parametrize("dtype", [np.float64, pytest.param(np.float32, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("n", SIZES)
+def test_the_mean_agrees_with_pyriemann(n, dtype):
+    for kind in KINDS:
+        points = pairs(kind, n, np.random.default_rng(0))[1].astype(dtype)
+        mean = mean_riemann(points.astype(float), tol=1e-13, maxiter=200)
+        found = error(frechet_mean(SPD(n), points), mean)
+        print(f"worst error {found:.1e}", n, dtype.__name__, kind)
+        assert found < TOLERANCE[dtype]
 
 
 @pytest.mark.parametrize("condition", [1e1, 1e2, 1e4, 1e6])
@@ -70,7 +83,9 @@ def test_error_is_bounded_by_the_condition_number(n, dtype, condition):
     root, logs = with_eigenvalues(rng, values**0.5), rng.uniform(-0.5, 0.5, (COUNT, n))
     p, q = root @ root, root @ with_eigenvalues(rng, np.exp(logs)) @ root
     found = SPD(n).distance(p.astype(dtype), q.astype(dtype))
-    assert abs(found - np.linalg.norm(logs, axis=1)).max() < 4 * np.finfo(dtype).eps * condition
+    worst = abs(found - np.linalg.norm(logs, axis=1)).max() / (np.finfo(dtype).eps * condition)
+    print(f"worst error {worst:.2f} ε κ", n, dtype.__name__, condition)
+    assert worst < 4
 
 
 def test_the_mean_of_widely_scattered_matrices_converges():
@@ -86,6 +101,6 @@ def test_gradients_are_right_at_repeated_eigenvalues(n):
     p, q = pairs("repeated", n, rng)
     p[0], q[0], q[1], q[2] = np.eye(n), np.eye(n), p[1], 2 * p[2]
     with jax.enable_x64(True):
-        found = np.array(jax.grad(lambda p: (space.distance(p, q) ** 2).sum() / 2)(p))
+        found = np.array(jax.jit(jax.grad(lambda p: (space.distance(p, q) ** 2).sum() / 2))(p))
     logs = np.array([log_map_riemann(b, a, C12=True) for a, b in zip(p, q, strict=True)])
     assert_allclose(found, -np.linalg.inv(p) @ logs @ np.linalg.inv(p), atol=1e-10)

@@ -49,11 +49,14 @@ def test_the_trend_and_the_subjects_effects_are_recovered(study, fit):
 def test_results_do_not_depend_on_coordinates_or_the_time_origin(study, fit):
     g = 1e-4 * (np.eye(3) + 0.4 * np.random.default_rng(1).normal(size=(3, 3)))
     other = fit_to(study._replace(time=study.time + 1e6), g @ study.y @ g.T)
+    for name, origin in {"r2": 0, "pace": 0, "onset": 1e6}.items():
+        print(name, np.nanmax(abs(getattr(other, name) - origin - getattr(fit, name))))
     assert_allclose(other.r2, fit.r2, atol=1e-5)
     assert_allclose(other.pace, fit.pace, atol=2e-3)
     assert np.nanmax(abs(other.onset - 1e6 - fit.onset) / fit.onset_se) < 0.02
 
 
+@pytest.mark.filterwarnings("error")
 def test_chunks_and_bad_voxels_change_no_other_voxel(study, fit):
     y = study.y[:, 40:100].copy()
     y[:, 0], y[5, 1], y[7, 2], y[:, 3] = np.nan, -np.eye(3), np.inf, np.eye(3)
@@ -112,6 +115,7 @@ def test_arguments_that_do_not_match_are_refused(study, change, message):
 
 def test_voxels_without_change_are_flagged_at_the_stated_rate():
     null = fit_to(tensor_study(1, visits=VISITS, voxels=2000, speed=0, shift_sd=0.2))
+    print(f"no change rejected at {null.changing.mean():.4f}")
     assert_rate(null.changing, 0.05)
     assert np.isnan(null.pace[:, ~null.changing]).all()
     assert np.isnan(null.onset[:, ~null.changing]).all()
@@ -121,6 +125,27 @@ def test_the_slope_is_that_within_subjects(study):
     values = paradox(0, study.subject, study.time, 32)
     fit = fit_to(study, np.exp(values)[..., None, None] * np.eye(3))
     assert_allclose((fit.velocity[:, 0, 0] / fit.base[:, 0, 0]).mean(), -0.02, rtol=0.05)
+
+
+def test_few_subjects_and_pairs_of_scans_give_sane_paces(study):
+    y, visit = study.y.copy(), np.arange(270) - np.searchsorted(study.subject, study.subject)
+    y[study.subject >= 4, :32], y[visit == 2, 32:64], y[visit > 0, 64] = np.nan, np.nan, np.nan
+    y[study.subject > 0, 65] = np.nan  # one subject has no variance to estimate
+    with pytest.warns(ConvergenceWarning, match=r"1 of 128 voxels, first at \(65,\)"):
+        fit = fit_to(study, y)
+    assert not fit.changing[64:66].any() and np.isnan(fit.speed[64])
+    assert np.nanstd(fit.pace[:, :32] - (study.pace / study.pace[:4].mean(axis=0))[:, :32]) < 0.2
+    assert np.std((fit.pace - study.pace)[:, 32:64]) < 0.17
+
+
+@slow
+def test_a_common_schedule_does_not_upset_new_subjects_with_fewer_visits():
+    rng, subject = np.random.default_rng(8), np.repeat(np.arange(30), 4)
+    time = np.tile(np.arange(4.0), 30) + 0.002 * rng.normal(size=120)
+    y = time[:, None] + 0.3 * rng.normal(size=(30, 50))[subject] + 0.2 * rng.normal(size=(120, 50))
+    fit = fit_nonlinear_mixed(y, subject, time, space=Euclidean())
+    new = fit.personalize(np.where(time[:, None] < 1.5, y, np.nan), subject, time)
+    assert np.std(new.predict(time, subject)[3::4] - y[3::4]) < 0.35
 
 
 @slow

@@ -1,5 +1,6 @@
 """Cramér's test, the group tests, and their corrections."""
 
+import jax
 import numpy as np
 import pytest
 from bands import assert_rate
@@ -52,6 +53,16 @@ def test_cramers_test_is_its_definition_on_pyriemanns_distances():
     ]
     for name in ["statistic", "p", "p_fwe", "maxima"]:
         assert_array_equal(getattr(merge_tests(parts), name), getattr(test, name))
+
+
+@slow
+def test_a_gpus_blocks_give_the_same_test(monkeypatch):
+    study = tensor_study(0, visits=[1] * 21, voxels=300)
+    plain = cramer_test(study.y, study.subject < 9, permutations=99)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    wide = cramer_test(study.y, study.subject < 9, permutations=99)
+    assert_allclose(wide.z, plain.z, atol=1e-9)
+    assert_allclose(wide.maxima, plain.maxima, atol=1e-9)
 
 
 def test_labels_that_cannot_be_permuted_are_refused():

@@ -145,7 +145,7 @@ class SPDCourse:
         for row in range(len(who)):
             factor = self._factor(stage[row, None], sources[:, row, None])[0]
             limits.append(quantiles(np.moveaxis(factor @ noise @ factor.mT, 0, -1), level)[:, 1:])
-        lower, upper = np.moveaxis(limits, 2, 0)
+        lower, upper = np.stack(limits).transpose(2, 0, 1, 3)
         return MatrixForecast(centre @ centre.mT, lower, upper)
 
     def _factor(self, stage: np.ndarray, sources: np.ndarray) -> np.ndarray:

@@ -104,7 +104,11 @@ def first_guess(subjects: Subjects, x: np.ndarray, sources: int | None) -> Param
     if sources is None:
         # The greatest variance that noise alone gives, by Marchenko and Pastur, with a margin.
         edge = noise**2 * np.mean(1 / counts) * (1 + np.sqrt(dim / len(means))) ** 2
-        sources = min(int(np.sum(variances > 1.2 * edge)), MOST_SOURCES, dim - 1)
+        # Not from `across`, into which the error of the heading leaks differences in stage.
+        spread = np.atleast_2d(np.cov(subject_means(owner, x)[np.unique(owner)].T, bias=True))
+        clear = np.sum(np.linalg.eigvalsh(spread) > 1.2 * edge)
+        clear -= heading @ spread @ heading > 1.2 * edge
+        sources = int(np.clip(clear, 0, min(MOST_SOURCES, dim - 1)))
     mixing = (axes * np.sqrt(variances.clip(noise**2 / 10)))[:, ::-1][:, :sources]
     guess = {
         "level": level,

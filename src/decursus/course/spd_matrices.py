@@ -88,7 +88,7 @@ log_square.defvjp(_log_square, lambda slope, g: (g[:, None, None] * slope,))
 
 
 @cache
-def _interpolants() -> list[list[float]]:
+def _interpolants() -> list[Any]:
     functions = (np.log, lambda x: 2 * np.log(x) / x)
     fits = (Chebyshev.interpolate(f, 12, NEAR).convert(NEAR, Polynomial) for f in functions)
     return [fit.coef.tolist() for fit in fits]

@@ -78,14 +78,14 @@ def expm(packed: Tensor) -> Tensor:
     """The exponential by Taylor's series, squared as often as each matrix needs."""
     mean, p, q = _invariants(packed)
     # Eigenvalues of X are at most √(4p/3), and the series is good up to 2.
-    power = 1 + sum(jnp.where(p > 3 * 4**k, p.dtype.type(2**k), 0) for k in range(7))
+    power: Tensor = 1 + sum(jnp.where(p > 3 * 4**k, p.dtype.type(2**k), 0) for k in range(7))
     scale = 1 / power
     p_scaled, q_scaled, growth = stored(p * scale**2), stored(q * scale**3), jnp.exp(mean * scale)
     one, first, second = (
         stored(_horner([_horner(row, p_scaled) for row in table], q_scaled) * growth)
         for table in _taylor(14 if packed.dtype == np.float32 else 23)
     )
-    root = _combine((packed - mean * _identity(packed)) * scale, one, first, second)
+    root = _combine((packed - mean * identity(packed)) * scale, one, first, second)
 
     def double(state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
         return 2 * state[0], jnp.where(state[0] < power, _square(state[1]), state[1])
@@ -102,7 +102,7 @@ def log_series(packed: Tensor) -> tuple[Tensor, Tensor]:
     """
     n = size(packed)
     mean = reduce(add, list(packed)[:n]) / n
-    x = packed * (1 / mean) - _identity(packed)
+    x = packed * (1 / mean) - identity(packed)
     _, p, q = _invariants([entry * (1 / mean) for entry in packed])
     p, q = stored(p), stored(q)
 
@@ -120,7 +120,7 @@ def eigen(packed: Tensor) -> tuple[Tensor, Tensor]:
     """Eigenvalues (n, ...), and eigenvectors in the columns of (n, n, ...), by Jacobi's method."""
     n, count = size(packed), len(packed)
     own, other, keep, sign, turned = _rotation(n)
-    scale = reduce(jnp.maximum, jnp.abs(packed), 1e-30)  # so that no square underflows
+    scale = jnp.abs(packed).max(axis=0) + 1e-30  # so that no square underflows
 
     def rotate(_: Tensor, state: Tensor) -> Tensor:
         gap, off = (state[1] - state[0]) / 2, state[n]
@@ -204,7 +204,7 @@ stored.defjvp(lambda primals, tangents: (stored(*primals), *tangents))
 
 
 def _combine(x: Tensor, one: Tensor, first: Tensor, second: Tensor) -> Tensor:
-    return one * _identity(x) + first * x + second * _square(x)
+    return one * identity(x) + first * x + second * _square(x)
 
 
 def _square(x: Tensor) -> Tensor:
@@ -212,7 +212,8 @@ def _square(x: Tensor) -> Tensor:
     return dot([pick(x, k) for k in left], [pick(x, k) for k in right])
 
 
-def _identity(like: Tensor) -> np.ndarray:
+def identity(like: Tensor) -> np.ndarray:
+    """The packed unit matrix."""
     return constants(np.arange(len(like)) < size(like), like)
 
 

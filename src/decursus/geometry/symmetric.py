@@ -12,7 +12,7 @@ from jax import lax
 
 from decursus.base.arrays import Tensor
 from decursus.geometry import small
-from decursus.geometry.small import pick, places, positions, size
+from decursus.geometry.small import identity, pick, places, positions, size
 from decursus.geometry.space import dot
 
 Function = Callable[[Tensor], Tensor]
@@ -80,6 +80,17 @@ def _by_eigenvalues(function: Function, packed: Tensor) -> Tensor:
     return upper(_times(vectors * function(values), vectors))
 
 
+def _large_expm(packed: Tensor) -> Tensor:
+    """The overall size is kept out of the eigendecomposition, where it would cost digits."""
+    mean = packed[: size(packed)].mean(axis=0)
+    return _by_eigenvalues(jnp.exp, packed - mean * identity(packed)) * jnp.exp(mean)
+
+
+def _large_logm(packed: Tensor) -> Tensor:
+    mean = packed[: size(packed)].mean(axis=0)
+    return _by_eigenvalues(jnp.log, packed / mean) + jnp.log(mean) * identity(packed)
+
+
 def _small_logm(packed: Tensor) -> Tensor:
     near, volume = small.log_series(packed)
     # The choice is made for each matrix, so that no result depends on its neighbours.
@@ -90,13 +101,15 @@ def _small_logm(packed: Tensor) -> Tensor:
     )
 
 
-def _spectral(function: Function, on_small: Function, slope: Callable[..., Tensor]) -> Function:
+def _spectral(
+    function: Function, on_small: Function, on_large: Function, slope: Callable[..., Tensor]
+) -> Function:
     """A function of matrices, from that of numbers and its divided difference."""
 
     @jax.custom_jvp
     @jax.jit
     def apply(packed: Tensor) -> Tensor:
-        return on_small(packed) if _is_small(packed) else _by_eigenvalues(function, packed)
+        return on_small(packed) if _is_small(packed) else on_large(packed)
 
     @apply.defjvp
     def derivative(primals: Any, tangents: Any) -> tuple[Tensor, Tensor]:
@@ -118,5 +131,5 @@ def _log_slope(a: Tensor, b: Tensor) -> Tensor:
     return 1 / _exp_slope(jnp.log(a), jnp.log(b))
 
 
-expm = _spectral(jnp.exp, small.expm, _exp_slope)
-logm = _spectral(jnp.log, _small_logm, _log_slope)
+expm = _spectral(jnp.exp, small.expm, _large_expm, _exp_slope)
+logm = _spectral(jnp.log, _small_logm, _large_logm, _log_slope)

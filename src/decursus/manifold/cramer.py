@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -18,7 +19,7 @@ from decursus.manifold.permutation import (
     relabel,
     tally,
 )
-from decursus.manifold.voxels import Output, Scans, Task, over_voxels
+from decursus.manifold.voxels import Output, Scans, Task, on_cpu, over_voxels
 
 PAIRS = 2**13  # distances taken at once, to stay in cache
 
@@ -55,7 +56,9 @@ def _test(space: Space, scans: Scans, labellings: Tensor, known: Any) -> Output:
     def at_voxel(voxel: Scans) -> tuple[Tensor, Tensor]:
         return _scores(_distances(space, voxel), total(voxel.present), labellings)
 
-    z, statistic = lax.map(at_voxel, Scans(*(jnp.moveaxis(each, -1, 0) for each in scans)))
+    voxels = Scans(*(jnp.moveaxis(each, -1, 0) for each in scans))
+    # One voxel fills a CPU's cache, but would leave a GPU idle.
+    z, statistic = lax.map(at_voxel, voxels) if on_cpu() else jax.vmap(at_voxel)(voxels)
     return tally(z.T, {"statistic": statistic})
 
 

@@ -30,7 +30,7 @@ from decursus.manifold.voxels import Output, Scans, Task, over_voxels
 BRIEF = 1 / 50  # of the median Σ(t − t̄)²: a slope from less, such as a rescan's, is only noise
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class SubjectEffects:
     """Unshrunken effects (subjects, *voxels), which can be averaged over regions and tested.
 
@@ -96,7 +96,6 @@ def compare_groups(
     `group` and the nuisance `covariates` have a row for each scan, constant within a subject.
     Shift and onset are also adjusted for the time of the first scan.
     """
-    effects = subject_effects(y, subject, time, space=space, invalid=invalid)
     visits = read_visits(subject, len(y))
     groups, members = read_groups(group, len(y), "scan")
     group = groups[by_subject("group", members, visits)]
@@ -104,6 +103,7 @@ def compare_groups(
         covariates = by_subject(
             "A covariate", read_numbers("covariates", covariates, len(y)), visits
         )
+    effects = subject_effects(y, subject, time, space=space, invalid=invalid)
     test = partial(group_test, group=group, permutations=permutations, seed=seed)
     adjusted = _with_entry(covariates, effects.entry)
     pace = test(effects.rate, covariates=covariates)

@@ -105,7 +105,7 @@ def _test(space: Space, scans: Scans, shared: Any, known: Any) -> Output:
         parts, uncertainty = parts + part, uncertainty + part**2 / freedom
     statistic = gap * weight**2 / parts
     # Bartlett's likelihood ratio turns F into χ², so that labellings and voxels are comparable.
-    top = effective_dimension(residuals, pooled(spare))
+    top = effective_dimension(residuals, pooled(present))
     bottom = top * jnp.maximum(parts**2 / uncertainty, 1)
     z = normal_score((bottom + top / 2 - 1) * jnp.log1p(top * statistic / bottom), top)
 

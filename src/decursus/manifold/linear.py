@@ -25,6 +25,7 @@ from decursus.manifold.inputs import (
 )
 from decursus.manifold.lines import Times
 from decursus.manifold.paths import check_voxels, find, follow, recall, remember, spread_over
+from decursus.manifold.rows import level_design, magnitude, reduce, span
 from decursus.manifold.voxels import Output, Scans, Task, over_voxels
 
 
@@ -35,7 +36,7 @@ class _Settings(NamedTuple):
     within: tuple[bool, ...]
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class LinearMixedFit:
     """y_ij ≈ Exp_Bi(Γ(slope) · (x_ij − anchor_i)), where B_i = Exp_base(shift_i).
 
@@ -77,10 +78,11 @@ class LinearMixedFit:
         ]
         # A covariate that the published estimator leaves in the level has no slope, and no step.
         pairs = zip(steps, self.slope, strict=True)
-        travel = sum(np.where(np.isnan(v) & (abs(step) < 1e-4), 0, step * v) for step, v in pairs)
+        parts = [np.where(np.isnan(v) & (abs(step) < 1e-4), 0, step * v) for step, v in pairs]
+        travel = np.sum(parts, axis=0)
         if self.slope_shift is not None:
             travel = travel + steps[0] * self.slope_shift[index]
-        return follow(self.space, self.base, shift, np.asarray(travel))
+        return follow(self.space, self.base, shift, travel)
 
     def personalize(
         self, y: Any, subject: Any, x: Any, *, invalid: Invalid = "raise"
@@ -209,8 +211,10 @@ def _shrunken(
     split: Development, times: Times, x: Tensor, known: Any, slopes: bool, within: tuple[bool, ...]
 ) -> _Solution:
     y = split.levels[:, None] + split.within
-    unit = known.get("unit", variance.unit(times, y))
-    rows, left = variance.reduce(times, x, y / unit, slopes)
+    unit = known.get("unit", magnitude(times, y))
+    limits = known.get("span", span(times, x, within))
+    design = level_design(times, x, limits)
+    rows, left = reduce(times, x, y / unit, design, slopes)
     summary, influence, estimable = {}, None, None
     # Each covariate reports its slope within subjects if it has one, and otherwise that between.
     reported = 1 + np.arange(len(x)) + len(x) * np.array(within)
@@ -219,17 +223,14 @@ def _shrunken(
     else:
         model, converged = variance.estimate(rows, left, penalised=False)
         influence, estimable = (each[reported] for each in variance.influence(rows, left, model))
-        influence, sds = (
-            influence * unit,
-            jnp.sqrt(square(model.root.swapaxes(0, 1)) * model.noise) * unit,
-        )
+        influence *= unit
+        sds = jnp.sqrt(square(model.root.swapaxes(0, 1)) * model.noise) * unit
         summary = dict(zip(["level_sd", "slope_sd"], sds, strict=False))
         summary |= {"noise_sd": jnp.sqrt(model.noise) * unit, "converged": converged}
     effects, beta = variance.predict(rows, model)[0] * unit, model.coefficients * unit
     anchor, own = times.level(x), effects[1] if slopes else 0 * effects[0]
-    levels = beta[0, :, None] + dot(beta[1 : 1 + len(x), :, None], anchor[:, None])
-    levels += effects[0] + own * times.mean
-    population = {"unit": unit, **model._asdict()}
+    levels = dot(beta[:, :, None], design[:, None]) + effects[0] + own * times.mean
+    population = {"unit": unit, "span": limits, **model._asdict()}
     return _Solution(
         levels, anchor, beta[reported], own, population, summary, beta[0], influence, estimable
     )

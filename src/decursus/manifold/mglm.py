@@ -19,7 +19,7 @@ from decursus.manifold.voxels import Output, Scans, Task, over_voxels
 ITERATIONS = 200
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class MGLMFit:
     """y ≈ Exp_base(Σ_k slope_k (x_k − x_mean_k)).
 

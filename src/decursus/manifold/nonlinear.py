@@ -8,7 +8,7 @@ import numpy as np
 
 from decursus.base.arrays import Tensor, total
 from decursus.base.errors import InputError
-from decursus.geometry.space import Space, square
+from decursus.geometry.space import Space, dot, square
 from decursus.manifold import variance
 from decursus.manifold.algebra import pooled, ratio
 from decursus.manifold.centring import misfit
@@ -23,6 +23,7 @@ from decursus.manifold.inputs import (
 )
 from decursus.manifold.lines import Times, change_p
 from decursus.manifold.paths import check_voxels, find, follow, recall, remember, spread_over
+from decursus.manifold.rows import level_design, magnitude, reduce, span
 from decursus.manifold.trend import Trend, find_trend, read_follow_up
 from decursus.manifold.voxels import Output, Scans, Task, over_voxels
 
@@ -35,7 +36,7 @@ class _Settings(NamedTuple):
     ridge: float
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class NonlinearMixedFit:
     """y_ij ≈ Exp_Bi(Γ(velocity) pace_i (t_ij − onset_i)), where B_i = Exp_base(shift_i).
 
@@ -227,8 +228,10 @@ def _variances_across(trend: Trend, shifts: Tensor) -> dict[str, Tensor]:
 def _shrunken(
     times: Times, time: Tensor, z: Tensor, across: Tensor, dim: int, known: Any
 ) -> _Lines:
-    unit = known.get("unit", variance.unit(times, z[None]))
-    rows, left = variance.reduce(times, time[None], z[None] / unit, slopes=True)
+    unit = known.get("unit", magnitude(times, z[None]))
+    limits = known.get("span", span(times, time[None], (True,)))
+    design = level_design(times, time[None], limits)
+    rows, left = reduce(times, time[None], z[None] / unit, design, slopes=True)
     if known:
         model, population = variance.Model(*(known[name] for name in variance.Model._fields)), {}
     else:
@@ -238,11 +241,12 @@ def _shrunken(
             squares=left.squares + lent * across / unit**2, freedom=left.freedom + lent
         )
         model, converged = variance.estimate(rows, left, penalised=True)
-        population = {"unit": unit, "converged": converged, **model._asdict()}
+        population = {"unit": unit, "span": limits, "converged": converged, **model._asdict()}
         population["noise_sd"] = jnp.sqrt(model.noise) * unit
     effects, covariance = variance.predict(rows, model)
-    (start, between, speed), (level, rate) = model.coefficients[:, 0] * unit, effects[:, 0] * unit
-    position = start + (between - speed) * times.mean + level
+    beta, (level, rate) = model.coefficients[:, 0] * unit, effects[:, 0] * unit
+    start, speed = beta[0], beta[-1]
+    position = dot(beta[:, None], design) - speed * times.mean + level
     population["line"] = jnp.stack([start, speed])
     return _Lines(position, speed + rate, covariance * unit**2, True, population)
 

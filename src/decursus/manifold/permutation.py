@@ -16,7 +16,7 @@ from decursus.manifold.voxels import Output
 TIE = 1e-4  # scores this close differ by rounding, as for a labelling and its mirror image
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class PermutationTest:
     """A test at each voxel. Where there is nothing to test, its results are NaN.
 

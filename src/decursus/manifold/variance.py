@@ -5,9 +5,6 @@
 t is the first covariate, and b_i is optional. Differences between subjects have their own
 coefficient, so they cannot leak into the slope β_w. All coordinates of y share Λ and the noise
 variance, so results do not depend on the basis.
-
-A subject enters through one or two *rows*: their mean and their slope, each scaled to have the
-noise of one scan. What those leave over informs only β_w and the noise.
 """
 
 from typing import Any, NamedTuple
@@ -32,34 +29,10 @@ from decursus.manifold.algebra import (
     ratio,
     whitener,
 )
-from decursus.manifold.lines import Times
+from decursus.manifold.rows import Leftover, Rows
 
 ITERATIONS = 150
 PENALTY = 0.25  # on log det: Chung et al. (2015) keep variances off zero in this way
-
-
-class Rows(NamedTuple):
-    """Arrays (rows, columns, subjects, voxels), and which rows exist."""
-
-    random: Tensor
-    fixed: Tensor
-    values: Tensor
-    used: Tensor
-
-
-class Leftover(NamedTuple):
-    """The regression on what the rows leave over, with each subject's XᵀX and Xᵀ residuals.
-
-    `floor` is the noise variance that rounding alone would give.
-    """
-
-    gram: Tensor
-    grams: Tensor
-    estimate: Tensor
-    scores: Tensor
-    squares: Tensor
-    freedom: Tensor
-    floor: Tensor
 
 
 class Model(NamedTuple):
@@ -68,34 +41,6 @@ class Model(NamedTuple):
     coefficients: Tensor
     root: Tensor
     noise: Tensor
-
-
-def reduce(times: Times, x: Tensor, y: Tensor, slopes: bool) -> tuple[Rows, Leftover]:
-    """The sufficient statistics of x and y, each (columns, visits, subjects, voxels)."""
-    x_mean, y_mean, one = times.level(x), times.level(y), jnp.ones_like(times.count)[None]
-    dx, dy = (x - x_mean[:, None]) * times.present, (y - y_mean[:, None]) * times.present
-    dx = dx * (square(dx.swapaxes(0, 1)) > (8 * jnp.finfo(x.dtype).eps * x_mean) ** 2)[:, None]
-    weights = [times.count]
-    random, fixed, values = [one], [jnp.concatenate([one, x_mean, 0 * x_mean])], [y_mean]
-    if slopes:
-        x_slope, y_slope = times.slope(dx), times.slope(dy)
-        dx = (dx - x_slope[:, None] * times.deviation).at[0].set(0)
-        dy = dy - y_slope[:, None] * times.deviation
-        weights.append(times.spread)
-        random = [jnp.concatenate([one, times.mean[None]]), jnp.concatenate([0 * one, one])]
-        fixed.append(jnp.concatenate([0 * one, 0 * x_mean, x_slope]))
-        values.append(y_slope)
-    scale = jnp.sqrt(jnp.stack(weights))[:, None]
-    used = (scale[:, 0] > 0).astype(y.dtype)
-    rows = Rows(*(scale * jnp.stack(each) for each in (random, fixed, values)), used)
-    dx, dy = dx.swapaxes(0, 1), dy.swapaxes(0, 1)
-    grams = gram(dx, dx)
-    estimate = product(inverse(pooled(grams)), pooled(gram(dx, dy)))
-    residuals = dy - product(dx, estimate[:, :, None])
-    squares, freedom = pooled(total(square(residuals))), pooled(times.count - total(used))
-    floor = (16 * jnp.finfo(y.dtype).eps) ** 2 * times.overall(square(y_mean)) + 1e-30
-    scores, freedom = gram(dx, residuals), freedom * len(y)
-    return rows, Leftover(pooled(grams), grams, estimate, scores, squares, freedom, floor)
 
 
 class _Whitened(NamedTuple):
@@ -224,9 +169,3 @@ def influence(rows: Rows, left: Leftover, model: Model) -> tuple[Tensor, Tensor]
     scores = _embed(left.scores - product(left.grams, gap), 1)
     scores += gram(white.fixed, white.residuals(coefficients))
     return product(covariance[:, :, None], scores), diagonal(covariance) > 0
-
-
-def unit(times: Times, y: Tensor) -> Tensor:
-    """A size to divide y by first, so that no power of a variance overflows."""
-    size = (jnp.abs(y) * times.present).max(axis=(0, 1, 2))
-    return jnp.where(size > 0, size, 1)

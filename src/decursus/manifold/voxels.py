@@ -97,11 +97,16 @@ def over_voxels(images: Images, task: Task) -> dict[str, np.ndarray]:
     return results
 
 
+def on_cpu() -> bool:
+    """Whether JAX has no accelerator."""
+    return jax.default_backend() == "cpu"
+
+
 def _width(images: Images, task: Task) -> int:
     if not images.voxels:
         return 1
     load = task.load or task.rows.size * images.space.dim
-    if jax.default_backend() == "cpu":
+    if on_cpu():
         most = min(CPU_BLOCK // load, WIDEST)
     else:
         most = min(GPU_BLOCK // load, 2 * images.values.shape[1])
