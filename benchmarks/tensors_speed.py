@@ -1,13 +1,15 @@
 """Time `decursus.manifold` beside pyRiemann and geomstats, on simulated 3 × 3 tensors.
 
-python benchmarks/tensors_speed.py nonlinear | cramer | scaling | mglm
+python benchmarks/tensors_speed.py nonlinear | cramer | scaling | mglm PYTHON_WITH_GEOMSTATS
 """
 
 import os
 import resource
+import subprocess
 import sys
 import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import jax
 import numpy as np
@@ -117,18 +119,18 @@ def mglm():
         y = study.y.astype(dtype)
         own = seconds(lambda y=y: manifold.fit_mglm(y, study.time)) / 1024
         print(f"{dtype}: {own * 1e6:.0f} µs a voxel")
-    from geomstats.geometry.spd_matrices import SPDMatrices
-    from geomstats.learning.geodesic_regression import GeodesicRegression
-
-    x, scores, times = (study.time - study.time.mean()) / study.time.std(), [], []
-    for voxel in range(8):
-        peer = GeodesicRegression(SPDMatrices(3), method="riemannian", initialization="frechet")
-        times.append(seconds(lambda p=peer, k=voxel: p.fit(x, study.y[:, k]), 1))
-        scores.append(manifold.SPD(3).distance(study.y[:, voxel], np.asarray(peer.predict(x))))
-    fitted = manifold.fit_mglm(study.y, study.time).predict(study.time)[:, :8]
-    own = (manifold.SPD(3).distance(study.y[:, :8], fitted) ** 2).sum(axis=0)
-    print(f"geomstats: {np.median(times) * 1e3:.0f} ms a voxel")
-    print("Its sums of squares over ours:", np.round(np.square(scores).sum(axis=1) / own, 5))
+    y, x = study.y[:, :8], (study.time - study.time.mean()) / study.time.std()
+    with TemporaryDirectory() as folder:
+        file, script = Path(folder, "data.npz"), Path(__file__).with_name("tensors_geomstats.py")
+        np.savez(file, x=x, y=y)
+        subprocess.run([sys.argv[2], script, file], check=True)
+        peer = dict(np.load(file))
+    theirs, ours = (
+        (manifold.SPD(3).distance(y, fitted) ** 2).sum(axis=0)
+        for fitted in (peer["fitted"], manifold.fit_mglm(y, x).predict(x))
+    )
+    print(f"geomstats: {np.median(peer['seconds']) * 1e3:.0f} ms a voxel")
+    print("Its sums of squares over ours:", np.round(theirs / ours, 6))
 
 
 if __name__ == "__main__":

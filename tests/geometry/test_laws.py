@@ -9,10 +9,11 @@ from decursus import InputError
 from decursus.manifold import SPD, Euclidean, Sphere, frechet_mean, pole_ladder, schilds_ladder
 
 COUNT = 40
-SLOW = [pytest.param(space, marks=pytest.mark.slow) for space in (SPD(1), SPD(2), SPD(12))]
+LESS_USED = [Euclidean(), SPD(1), SPD(2), SPD(4), SPD(12)]
+SLOW = [pytest.param(space, marks=pytest.mark.slow) for space in LESS_USED]
 
 
-@pytest.fixture(params=[Euclidean(), Euclidean(2), Sphere(3), SPD(3), SPD(4), *SLOW], ids=str)
+@pytest.fixture(params=[Euclidean(2), Sphere(3), SPD(3), *SLOW], ids=str)
 def space(request):
     return request.param
 

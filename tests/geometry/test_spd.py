@@ -88,13 +88,27 @@ def test_error_is_bounded_by_the_condition_number(n, dtype, condition):
     assert worst < 4
 
 
+def test_large_matrices_take_another_path_to_the_same_distance():
+    p, q = pairs("general", 5, np.random.default_rng(0))
+    assert_allclose(SPD(5).distance(p, q), distance_riemann(p, q), rtol=1e-10)
+
+
 def test_the_mean_of_widely_scattered_matrices_converges():
     """Matrices and their inverses have the identity as their mean."""
     logs = 2.5 * symmetric(np.random.default_rng(2), COUNT // 2)
     assert_allclose(frechet_mean(SPD(3), expm(np.concatenate([logs, -logs]))), np.eye(3), atol=1e-8)
 
 
-@pytest.mark.parametrize("n", [SIZES[0], *SIZES[2:]])
+def test_the_gradient_of_the_logarithm_is_right_at_repeated_eigenvalues():
+    """tr log P is log det P, whose gradient is P⁻¹."""
+    p, space = pairs("repeated", 3, np.random.default_rng(3))[0].astype(np.float32), SPD(3)
+    p[0] = np.eye(3)
+    found = jax.jit(jax.grad(lambda p: space.chart(space.pack(p))[:3].sum()))(p)
+    assert_allclose(found, np.linalg.inv(p), atol=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("n", [2, 3, 12])
 def test_gradients_are_right_at_repeated_eigenvalues(n):
     """The gradient of ½ d(P, Q)² is −P⁻¹ Log_P(Q) P⁻¹."""
     rng, space = np.random.default_rng(3), SPD(n)

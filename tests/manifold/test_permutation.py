@@ -61,8 +61,8 @@ def test_a_gpus_blocks_give_the_same_test(monkeypatch):
     plain = cramer_test(study.y, study.subject < 9, permutations=99)
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     wide = cramer_test(study.y, study.subject < 9, permutations=99)
-    assert_allclose(wide.z, plain.z, atol=1e-9)
-    assert_allclose(wide.maxima, plain.maxima, atol=1e-9)
+    assert_allclose(wide.z, plain.z, atol=1e-5)  # scores are ranked in single precision
+    assert_allclose(wide.maxima, plain.maxima, atol=1e-5)
 
 
 def test_labels_that_cannot_be_permuted_are_refused():

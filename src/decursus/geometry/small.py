@@ -107,9 +107,9 @@ def log_series(packed: Tensor) -> tuple[Tensor, Tensor]:
     p, q = stored(p), stored(q)
 
     def integral(power: int) -> Tensor:
-        rule = _gauss(11 if packed.dtype == np.float32 else 23)
+        rule = _gauss(12 if packed.dtype == np.float32 else 21)
         scaled = [(u, (-u) ** -power / weight) for u, weight in rule]
-        return stored(reduce(add, [1 / (k - k * u**2 * p + k * u**3 * q) for u, k in scaled]))
+        return stored(_reciprocals([k - k * u**2 * p + k * u**3 * q for u, k in scaled]))
 
     first, second, volume = integral(0), integral(1), 1 - p + q
     one = stored((jnp.log(volume) - 2 * p * second) / n + jnp.log(mean))
@@ -166,6 +166,12 @@ def _taylor(degree: int) -> list[list[list[float]]]:
         power = np.stack([np.roll(c, 1, axis=0), a + np.roll(c, 1, axis=1), b], axis=-1)
     tables = np.moveaxis(series, -1, 0)
     return [[np.trim_zeros(row, "b").tolist() for row in t if row.any()] for t in tables]
+
+
+def _reciprocals(terms: list[Tensor]) -> Tensor:
+    """Σ 1/term, three at a time over a common denominator, since divisions are slow."""
+    triples = zip(terms[::3], terms[1::3], terms[2::3], strict=True)
+    return reduce(add, [(a * b + (a + b) * c) / (a * b * c) for a, b, c in triples])
 
 
 def _horner(coefficients: list[Tensor], x: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 
 from decursus.base.arrays import Tensor, total
-from decursus.geometry.space import Space, length
+from decursus.geometry.space import Space, add_up, length
 from decursus.manifold.algebra import ratio
 from decursus.manifold.inputs import Invalid, by_subject, read_images, read_visits
 from decursus.manifold.permutation import (
@@ -22,6 +22,7 @@ from decursus.manifold.permutation import (
 from decursus.manifold.voxels import Output, Scans, Task, on_cpu, over_voxels
 
 PAIRS = 2**13  # distances taken at once, to stay in cache
+BAND = 64  # columns in one matrix product
 
 
 def cramer_test(
@@ -46,15 +47,28 @@ def cramer_test(
     scans = len(images.values)
     visits, (groups, members) = read_visits(subject, scans), read_groups(group, scans, "scan")
     labellings = relabel(by_subject("group", members, visits), permutations, seed)
-    load = (len(labellings) + visits.rows.size) * len(visits.ids)
+    # A CPU takes a block's voxels in turn, and a GPU holds all their distances at once.
+    slots = visits.rows.size
+    load = 16 * slots * images.space.dim if on_cpu() else slots * (slots + len(labellings))
     return conclude(
         over_voxels(images, Task(_test, visits.rows, labellings, load=load)), groups, seed
     )
 
 
 def _test(space: Space, scans: Scans, labellings: Tensor, known: Any) -> Output:
+    where, single = _places(scans.present[..., 0].size), labellings.astype(np.float32)
+    bands = [
+        (single[:, : k + BAND], single[:, k : k + BAND]) for k in range(0, single.shape[1], BAND)
+    ]
+
     def at_voxel(voxel: Scans) -> tuple[Tensor, Tensor]:
-        return _scores(_distances(space, voxel), total(voxel.present), labellings)
+        counts = total(voxel.present)
+        kernel, scale = _centred(_distances(space, voxel, where), counts)
+        second, scans = labellings[0] @ counts, counts.sum()
+        form = jnp.where(scale > 0, labellings[0] @ kernel @ labellings[0] * scale, 0)
+        # Ranking the labellings takes few digits.
+        z = _scores(kernel.astype(np.float32), counts.astype(np.float32), single, bands)
+        return z, form * scans / (2 * second * (scans - second))
 
     voxels = Scans(*(jnp.moveaxis(each, -1, 0) for each in scans))
     # One voxel fills a CPU's cache, but would leave a GPU idle.
@@ -62,7 +76,7 @@ def _test(space: Space, scans: Scans, labellings: Tensor, known: Any) -> Output:
     return tally(z.T, {"statistic": statistic})
 
 
-def _distances(space: Space, scans: Scans) -> Tensor:
+def _distances(space: Space, scans: Scans, where: Tensor) -> Tensor:
     """The sum of the distances between the scans of each two subjects."""
     visits, subjects = scans.present.shape
     count, present = visits * subjects, scans.present.ravel()
@@ -78,33 +92,46 @@ def _distances(space: Space, scans: Scans) -> Tensor:
         others = lax.map(lambda lag: lax.dynamic_slice_in_dim(twice, lag, count, 1), lags)
         return length(space.seen_from(at, others.swapaxes(0, 1)))
 
-    by_lag = lax.map(measure, lags).reshape(-1, count)[:half]
-    by_lag *= np.where(2 * np.arange(1, half + 1) == count, 0.5, 1).astype(by_lag.dtype)[:, None]
-    # Rows one longer than the circle, read at its length twice over, shear lags into columns.
-    rows = jnp.pad(by_lag.T, ((0, 0), (1, 2 * count - half)))
-    ahead = rows.ravel()[: 2 * count**2].reshape(count, 2, count).sum(axis=1)
-    ahead = (ahead * present * present[:, None]).reshape(visits, subjects, visits, subjects)
-    sums = total(total(ahead).swapaxes(0, 1))
-    return sums + sums.T
+    distances = lax.map(measure, lags).ravel().at[where].get(mode="promise_in_bounds")
+    distances *= present * present[:, None] * (1 - jnp.eye(count, dtype=present.dtype))
+    return total(total(distances.reshape(visits, subjects, visits, subjects)).swapaxes(0, 1))
 
 
-def _scores(sums: Tensor, counts: Tensor, labellings: Tensor) -> tuple[Tensor, Tensor]:
-    """z for every labelling, and the observed T."""
-    scans, seen = counts.sum(), jnp.minimum(counts, 1)
-    scale = sums.sum() / scans**2
-    margin = sums.sum(axis=0) / scans - counts * scale / 2
-    # Centred, the rows add up to 0 and T is a quadratic form in the second group's indicator.
-    kernel = (margin * counts[:, None] + counts * margin[:, None] - sums) / scale
-    form = ((labellings @ kernel) * labellings).sum(axis=1)
+def _places(count: int) -> Tensor:
+    """Where the distance of each pair of scans lies among those by (lag − 1, first scan)."""
+    first, second = jnp.indices((count, count))
+    lag = (second - first) % count
+    forward = (lag - 1) * count + first
+    return jnp.maximum(jnp.where(2 * lag <= count, forward, forward.T), 0).astype(np.uint32)
+
+
+def _centred(sums: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
+    """A kernel K whose rows add up to 0, in units of the mean distance, and that distance.
+
+    T is then a multiple of gᵀ K g, where g marks the second group.
+    """
+    margin = sums.sum(axis=1) / counts.sum()
+    scale = margin.sum() / counts.sum()
+    margin -= counts * scale / 2
+    return (margin * counts[:, None] + counts * margin[:, None] - sums) * (1 / scale), scale
+
+
+def _scores(kernel: Tensor, counts: Tensor, labellings: Tensor, bands: list[Any]) -> Tensor:
+    """z for every labelling."""
+    scans, seen, form = counts.sum(), jnp.minimum(counts, 1), 0.0
+    folded = jnp.triu(kernel) + jnp.triu(kernel, 1)  # so that blocks below the diagonal are 0
+    for before, band in bands:
+        stop = before.shape[1]
+        form += add_up((before @ folded[:stop, stop - band.shape[1] : stop]) * band, 1)
 
     # Under the null, a subject's share in the form's mean and variance goes by their scan count.
     own = jnp.diagonal(kernel)
-    pairs = ratio(kernel - jnp.diag(own), counts * counts[:, None]) ** 2
-    others = pairs.sum(axis=0) / (seen.sum() - 1)
+    squares = kernel**2 @ ratio(1, counts**2) - ratio(own, counts) ** 2
+    others = ratio(jnp.maximum(squares, 0), counts**2) / (seen.sum() - 1)
     mean = _by_count(ratio(own, counts**2), counts) * counts**2
     spread = _by_count(others, counts) / jnp.sqrt(others.sum() / seen.sum()) * counts**2
     columns = jnp.stack([counts, mean, spread, spread**2])
-    second = columns @ labellings.T
+    second = (labellings @ columns.T).T
     first = columns.sum(axis=1, keepdims=True) - second
     m, n = first[0], second[0]
 
@@ -113,8 +140,7 @@ def _scores(sums: Tensor, counts: Tensor, labellings: Tensor) -> tuple[Tensor, T
 
     expected = weighted(1, 2)
     freedom = jnp.maximum(expected**2 / (weighted(2, 2) ** 2 - weighted(3, 4)), 1)
-    z = jnp.where(m * n > 0, normal_score(freedom * form / expected, freedom), jnp.nan)
-    return z, jnp.where(scale > 0, form[0] * scale, 0) * scans / (2 * m[0] * n[0])
+    return jnp.where(m * n > 0, normal_score(freedom * form / expected, freedom), jnp.nan)
 
 
 def _by_count(values: Tensor, counts: Tensor) -> Tensor:
