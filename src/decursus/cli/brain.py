@@ -58,7 +58,8 @@ class ListOptions(FileOptions, _Columns):
     def read(self, source: Path) -> "Scans":
         from decursus.imaging import read_scans
 
-        scans = read_scans(source, **asdict(self) | {"missing": items(self.missing)})
+        options: dict[str, Any] = asdict(self) | {"missing": items(self.missing)}
+        scans = read_scans(source, **options)
         show_notes(scans.notes)
         return scans
 

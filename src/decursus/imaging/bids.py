@@ -29,7 +29,8 @@ def bids_table(
     people = _rows(folder / "participants.tsv", "participant_id")
     subjects = {file.parents[2] for file in files}
     sessions = {s.name: _rows(s / f"{s.name}_sessions.tsv", "session_id") for s in subjects}
-    visits, kinds = [], {}
+    visits = []
+    kinds: dict[Path, tuple[str, Path]] = {}
     for file in files:
         subject, session = file.parents[2].name, file.parents[1].name
         # Runs repeat one measurement. Other entities change the contrast, and with it the shape.

@@ -184,7 +184,8 @@ def _notes(scans: Scans, contrast: Contrast, settings: Mapping[str, Any]) -> lis
 def _write_test(
     mask: Mask, chunks: Sequence[Saved], measure: str, effect: str, about: Mapping[str, Any]
 ) -> dict[str, Any]:
-    (first, second), maps = about["settings"]["between"], {}
+    first, second = about["settings"]["between"]
+    maps: dict[str, Any] = {}
     what = "Cramér's test of the scans" if effect == "scans" else f"Difference in {effect}"
     for quantity, values in conclude(chunks, f"{measure}_{effect}").items():
         more = {"Test": what, "Measure": measure, "Groups": [first, second]}

@@ -49,7 +49,7 @@ def run_tests(logs: np.ndarray, contrast: Contrast) -> dict[str, np.ndarray]:
         for effect in contrast.effects:
             test = tests[effect]
             found |= {f"{measure}_{effect}_{q}": getattr(test, q) for q in ("z", "p", "maxima")}
-            if effect in {"pace", "onset"}:
+            if effect != "shift" and test.difference is not None:
                 found[f"{measure}_{effect}_difference"] = test.difference
     return found
 

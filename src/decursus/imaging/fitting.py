@@ -99,8 +99,7 @@ def fit(
         }
         if before := target.finished(record["key"]):
             return target.refresh(before, record, scans.table, keep=store.folder)
-        calls = [(store, each, design) for each in store.chunks()]
-        chunks = work.run("Fitting", models.fit_chunk, calls)
+        chunks = work.run("Fitting", models.fit_chunk, [(store, c, design) for c in store.chunks()])
         people = [None, *zip(range(len(scans.ids)), scans.stems, scans.ids, strict=True)]
         calls = [(store.mask, chunks, person, settings | about) for person in people]
         maps = work.run("Writing maps", models.write_maps, calls)

@@ -70,7 +70,7 @@ def write_maps(
     if person is None:
         return _population(mask, chunks, about)
     (number, stem, label), total = person, about["frame"] == "total"
-    unit, maps = about["time_unit"], {}
+    maps: dict[str, Any] = {}
     if "pace" in chunks[0]:
         maps |= mask.map(
             f"{stem}_pace",
@@ -86,7 +86,7 @@ def write_maps(
             joined(chunks, "onset", number),
             "When the subject passes the mean of all scans, which is not when symptoms begin. NaN "
             "where the voxel is not changing, or the subject's pace cannot be told from 0.",
-            Units=f"{unit} since {about['time_origin']}",
+            Units=f"{about['time_unit']} since {about['time_origin']}",
             Direction="Lower is earlier. Compare with reference_time.",
             Subject=label,
         )

@@ -60,7 +60,7 @@ def region_means(store: Store, atlas: Atlas, work: Workspace) -> np.ndarray:
     parts = work.run("Regions", _sum_regions, calls)
     sums = {name: sum(part[name] for part in parts) for name in ("own", "seen", "typical", "all")}
     with np.errstate(invalid="ignore"):
-        return (sums["own"] / sums["seen"] + sums["typical"] / sums["all"]).astype(np.float32)
+        return np.asarray(sums["own"] / sums["seen"] + sums["typical"] / sums["all"], np.float32)
 
 
 def _sum_regions(

@@ -63,13 +63,13 @@ def register(
     with or_local(executor) as pool:
         work = target.workspace(pool)
         digests = work.map("Checking scans", _check, [(file,) for file in files])
-        record = {"key": work.key(digests, warps, scans.ids, settings), "settings": settings}
-        record |= scans.describe() | {"notes": list(scans.notes)}
-        if before := target.finished(record["key"]):
+        key = work.key(digests, warps, scans.ids, settings)
+        record = {"key": key, "settings": settings, **scans.describe(), "notes": list(scans.notes)}
+        if before := target.finished(key):
             return target.refresh(before, record, listed, keep=None)
 
         visits = [[(files[row], digests[row]) for row in rows] for rows in scans.rows]
-        within, between = Recipe(spacing, "Rigid", 1, 1), Recipe(spacing, "Affine", 3, rounds)
+        within, between = Recipe(spacing, "Rigid", 2, 1), Recipe(spacing, "Affine", 3, rounds)
         subjects = work.run("Subject templates", _subject, [(own, within) for own in visits])
         group, poses = build_template(subjects, between, work.run)
         (shared,) = work.run("Template", _write_template, [(group,)])

@@ -1,7 +1,9 @@
 """One image to another on the same grid, by DIPY."""
 
 import math
-from typing import Any, Literal
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
 
 import numpy as np
 from nibabel.affines import from_matvec
@@ -13,10 +15,12 @@ from decursus.imaging.grids import Grid
 Motion = Literal["Rigid", "Affine"]
 
 RADIUS = 3  # of the window of local correlation, in voxels
-SMOOTHING = 2.0  # the SD of the kernel that smooths each step, in voxels
-ITERATIONS = 16
-FIRST_STEP, LAST_STEP = 0.25, 0.015  # in voxels
-LINEAR_VOXELS = 150_000  # more than this add time, and no precision that matters
+SMOOTHING = 1 / 33  # the SD of the kernel that smooths each step, over the grid's length
+ITERATIONS, FINEST_ITERATIONS = 20, 6  # at each level of the pyramid
+PYRAMID_BLUR = 0.6  # DIPY's 0.2 leaves coarse levels aliased, where steps then oscillate
+GAIN = 0.45  # of a step, over the gradient of local correlation
+LONGEST_STEP = 0.25  # in voxels
+LINEAR_VOXELS = 60_000  # more than this add time, and no precision that matters
 
 
 def register_linear(
@@ -55,20 +59,26 @@ def register_nonlinear(fixed: np.ndarray, moving: np.ndarray, grid: Grid, levels
     imwarp = require("dipy.align.imwarp", "imaging")
     metrics = require("dipy.align.metrics", "imaging")
 
-    def anneal(search: Any, stage: int) -> None:
-        # SyN's steps have one length however close the images are. Left so, they jitter by as
-        # much as a year of atrophy.
-        if stage == imwarp.RegistrationStages.SCALE_START:
-            search.step_length = FIRST_STEP
-        elif stage == imwarp.RegistrationStages.ITER_END:
-            search.step_length *= (LAST_STEP / FIRST_STEP) ** (1 / (ITERATIONS - 1))
+    smoothing = max(SMOOTHING * max(grid.shape), 1.5)
+    metric = metrics.CCMetric(grid.ndim, sigma_diff=smoothing, radius=RADIUS)
 
+    def proportional(gradient: Callable[[], np.ndarray]) -> np.ndarray:
+        # SyN scales every step to one greatest length. Close images then jitter by as much as a
+        # year of atrophy, and one bad place holds back the rest. So cap each voxel's own step.
+        spacing = np.mean(metric.static_spacing)
+        step = gradient() * np.float32(GAIN * (2 * RADIUS + 1) ** grid.ndim * spacing**2)
+        length = np.sqrt(np.einsum("...k,...k", step, step)) / np.float32(spacing)
+        search.step_length = min(float(length.max()), LONGEST_STEP)
+        return step / np.maximum(length / LONGEST_STEP, 1)[..., None]
+
+    metric.compute_forward = partial(proportional, metric.compute_forward)
+    metric.compute_backward = partial(proportional, metric.compute_backward)
     fitting = 1 + int(math.log2(min(grid.shape) / (2 * RADIUS + 2)))
     search = imwarp.SymmetricDiffeomorphicRegistration(
-        metrics.CCMetric(grid.ndim, sigma_diff=SMOOTHING, radius=RADIUS),
-        level_iters=[ITERATIONS] * min(levels, fitting),
+        metric,
+        level_iters=[ITERATIONS] * (min(levels, fitting) - 1) + [FINEST_ITERATIONS],
+        ss_sigma_factor=PYRAMID_BLUR,
         opt_tol=-np.inf,
-        callback=anneal,
     )
     search.verbosity = 0
     found = search.optimize(

@@ -24,6 +24,8 @@ from decursus.imaging.registration import (
     register_nonlinear,
 )
 
+SLICE_BLUR = 0.8  # an SD, in slices
+
 # Arrays by name, in memory or saved. A picture has "image", which is NaN outside its field of
 # view, and "affine". A pose has "linear", and after a nonlinear round "displacement".
 Arrays = Any
@@ -71,10 +73,13 @@ def read_scan(file: Nifti) -> np.ndarray:
 def read_picture(file: Nifti, spacing: float) -> dict[str, np.ndarray]:
     """A scan, blurred to the working resolution, with its foreground's mean at 1."""
     image = read_scan(file)
-    missing = np.sqrt(np.maximum(spacing**2 - file.grid.spacing**2, 0))
     # A few hot voxels would otherwise take up the range of the histograms.
     image = np.minimum(image, np.quantile(image[image > image.min()], 0.999)) - image.min()
-    image = ndimage.gaussian_filter(image, missing / FWHM_PER_SD / file.grid.spacing)
+    own = file.grid.spacing
+    coarser = np.sqrt(np.maximum((spacing / own) ** 2 - 1, 0)) / FWHM_PER_SD
+    # Detail that thick slices barely resolve moves with their position, and looks like change.
+    thick = SLICE_BLUR * np.sqrt(1 - (own.min() / own) ** 2)
+    image = ndimage.gaussian_filter(image, np.maximum(coarser, thick))
     return {"image": image / image[foreground(image)].mean(), "affine": file.grid.affine}
 
 
@@ -143,7 +148,7 @@ def _average(
         ]
         grid = Grid.around(np.concatenate(outlines), spacing, margin=RADIUS + 1)
     else:
-        mean = sum(pose["displacement"] for pose in poses) / len(poses)
+        mean = np.divide(sum(pose["displacement"] for pose in poses), len(poses))
         inverse = Warp(grid, mean).inverse().displacement.astype(np.float32)
         centring = {"linear": np.eye(grid.ndim + 1), "displacement": inverse}
     total, count = np.zeros(grid.shape), np.zeros(grid.shape, np.int32)
