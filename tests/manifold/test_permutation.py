@@ -21,7 +21,7 @@ from decursus.manifold import (
     group_test,
     merge_tests,
 )
-from decursus.manifold.permutation import relabel
+from decursus.manifold.permutation import TIE, relabel
 
 slow = pytest.mark.slow
 DESIGNS = {"equal": [3] * 100, "unequal": UNEQUAL, "reversed": [2] * 25 + [5] * 75}
@@ -61,8 +61,8 @@ def test_a_gpus_blocks_give_the_same_test(monkeypatch):
     plain = cramer_test(study.y, study.subject < 9, permutations=99)
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     wide = cramer_test(study.y, study.subject < 9, permutations=99)
-    assert_allclose(wide.z, plain.z, atol=1e-5)  # scores are ranked in single precision
-    assert_allclose(wide.maxima, plain.maxima, atol=1e-5)
+    assert_allclose(wide.z, plain.z, atol=TIE)  # rounding must stay below what counts as a tie
+    assert_allclose(wide.maxima, plain.maxima, atol=TIE)
 
 
 def test_labels_that_cannot_be_permuted_are_refused():

@@ -62,13 +62,14 @@ def _test(space: Space, scans: Scans, labellings: Tensor, known: Any) -> Output:
     ]
 
     def at_voxel(voxel: Scans) -> tuple[Tensor, Tensor]:
-        counts = total(voxel.present)
-        kernel, scale = _centred(_distances(space, voxel, where), counts)
-        second, scans = labellings[0] @ counts, counts.sum()
-        form = jnp.where(scale > 0, labellings[0] @ kernel @ labellings[0] * scale, 0)
+        counts, sums = total(voxel.present), _distances(space, voxel, where)
+        n = labellings[0] @ counts
+        m = counts.sum() - n
+        weights = labellings[0] / n - (1 - labellings[0]) / m
+        statistic = -m * n / (2 * (m + n)) * (weights @ (sums @ weights))
         # Ranking the labellings takes few digits.
-        z = _scores(kernel.astype(np.float32), counts.astype(np.float32), single, bands)
-        return z, form * scans / (2 * second * (scans - second))
+        sums, counts = sums.astype(np.float32), counts.astype(np.float32)
+        return _scores(_centred(sums, counts), counts, single, bands), statistic
 
     voxels = Scans(*(jnp.moveaxis(each, -1, 0) for each in scans))
     # One voxel fills a CPU's cache, but would leave a GPU idle.
@@ -105,15 +106,15 @@ def _places(count: int) -> Tensor:
     return jnp.maximum(jnp.where(2 * lag <= count, forward, forward.T), 0).astype(np.uint32)
 
 
-def _centred(sums: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
-    """A kernel K whose rows add up to 0, in units of the mean distance, and that distance.
+def _centred(sums: Tensor, counts: Tensor) -> Tensor:
+    """A kernel K whose rows add up to 0, in units of the mean distance.
 
     T is then a multiple of gᵀ K g, where g marks the second group.
     """
     margin = sums.sum(axis=1) / counts.sum()
     scale = margin.sum() / counts.sum()
     margin -= counts * scale / 2
-    return (margin * counts[:, None] + counts * margin[:, None] - sums) * (1 / scale), scale
+    return (margin * counts[:, None] + counts * margin[:, None] - sums) * (1 / scale)
 
 
 def _scores(kernel: Tensor, counts: Tensor, labellings: Tensor, bands: list[Any]) -> Tensor:
