@@ -21,7 +21,7 @@ import pandas as pd
 from decursus import imaging, manifold
 from decursus.imaging.fitting import store_of
 from decursus.imaging.grids import Grid
-from decursus.imaging.nifti import to_image
+from decursus.imaging.nifti import to_image, write_image
 from decursus.imaging.store import observations
 from decursus.imaging.warps import warp_image
 
@@ -42,7 +42,7 @@ def write(folder, voxels, subjects):
             noise = 0.005 * spacing * rng.standard_normal(x.shape, np.float32)
             moved = anatomy + shrink * pace * (entry + visit - onset) + noise
             rows.append((subject, entry + visit, f"{subject}-{visit}.nii.gz"))
-            warp_image(imaging.Warp(grid, moved)).to_filename(folder / rows[-1][2])
+            write_image(warp_image(imaging.Warp(grid, moved)), folder / rows[-1][2])
     pd.DataFrame(rows, columns=["subject", "time", "path"]).to_csv(folder / "list.csv", index=False)
 
 

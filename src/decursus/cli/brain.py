@@ -1,6 +1,7 @@
 """`decursus brain`: from repeated scans to maps."""
 
 import shlex
+import warnings
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -148,8 +149,12 @@ def fit(
     scans: List, output: OutputFolder, options: _Model, columns: ListOptions, where: Where
 ) -> None:
     """Fit a model at every voxel of warps or tensors in a common space."""
+    from decursus.manifold import ConvergenceWarning
+
     listed, settings = columns.read(scans), {"covariates": items(options.covariates)}
-    results = where.run("fit", listed, output, **asdict(options) | settings)
+    # Each chunk would warn of its own voxels. The summary counts them all, and a map shows them.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        results = where.run("fit", listed, output, **asdict(options) | settings)
     show_notes(results.record["notes"][len(listed.notes) :])
 
 

@@ -65,7 +65,7 @@ class Warp:
         n, columns = self.grid.ndim, []
         for axis in range(n):
             lines = tuple(
-                slice(None, None, 1 if other == axis else 1 + size // 32)
+                slice(None, None, 1 if other == axis else 1 + size // 16)
                 for other, size in enumerate(self.grid.shape)
             )
             steps = np.diff(self.displacement[lines], axis=axis).reshape(-1, n)

@@ -1,6 +1,5 @@
 """NIfTI files to arrays and back. Every failure names the file."""
 
-import gzip
 import hashlib
 import math
 import zlib
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+from isal import igzip, isal_zlib
 from nibabel.arrayproxy import ArrayProxy
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
@@ -20,6 +20,15 @@ from decursus.base.files import StrPath
 from decursus.imaging.grids import Grid
 
 MAX_VALUES = 2**31
+_DAMAGE = (
+    OSError,
+    EOFError,
+    ValueError,
+    zlib.error,
+    isal_zlib.error,
+    ImageFileError,
+    HeaderDataError,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +45,7 @@ class Nifti:
 
     def read(self) -> np.ndarray:
         """The values in float32, with the grid's axes and then one of components, if any."""
-        opener = gzip.open if self.path.suffix.lower() == ".gz" else open
+        opener = igzip.open if self.path.suffix.lower() == ".gz" else open
         with _naming(self.path), opener(self.path, "rb") as file:
             proxy = ArrayProxy(file, (self.shape, *self.layout), mmap=False)
             with np.errstate(over="ignore"):
@@ -146,13 +155,18 @@ def to_image(values: np.ndarray, grid: Grid, intent: str = "none") -> nib.Nifti1
     return image
 
 
+def write_image(image: nib.Nifti1Image, path: Path) -> None:
+    """Write a .nii.gz file. With zlib, that would take as long as the fit behind the maps."""
+    path.write_bytes(igzip.compress(image.to_bytes(), compresslevel=1, mtime=0))
+
+
 @contextmanager
 def _naming(path: Path) -> Iterator[None]:
     try:
         yield
     except PermissionError:
         raise
-    except (OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError) as error:
+    except _DAMAGE as error:
         reason = str(error).partition("\n")[0]
         raise InputError(
             f"{path} is truncated, damaged or not NIfTI ({reason}). Copy or make it again."

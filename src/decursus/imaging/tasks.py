@@ -21,6 +21,7 @@ import numpy as np
 from decursus.base.errors import InputError
 from decursus.base.extras import require
 from decursus.base.progress import progress
+from decursus.imaging.nifti import write_image
 
 # A task returns arrays under plain names, and images or text under file names.
 Task = Callable[..., Mapping[str, Any]]
@@ -115,7 +116,7 @@ def _perform(task: Task, call: tuple[Any, ...], folder: Path) -> None:
     try:
         for name, result in results.items():
             if isinstance(result, nib.Nifti1Image):
-                result.to_filename(unfinished / name)
+                write_image(result, unfinished / name)
             elif isinstance(result, str):
                 (unfinished / name).write_text(result, encoding="utf-8")
             else:

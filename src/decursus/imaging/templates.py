@@ -1,7 +1,7 @@
 """Unbiased templates: of one subject's visits, and of the subjects of a study.
 
-Every image is registered to the average of the others, and the average is then moved to where the mean
-of the transforms is the identity. No image is the fixed one, so their order changes nothing.
+Every image is registered to the average of the others, and the average is then moved to where the
+mean of the transforms is the identity. No image is the fixed one, so their order changes nothing.
 """
 
 from collections.abc import Callable, Sequence

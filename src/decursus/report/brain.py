@@ -59,9 +59,10 @@ def describe(results: Results) -> list[str]:
     if record["command"] == "fit":
         lines = [
             f"Fitted the {_MODELS[settings['model']]} to {_MEASURES[settings['measure']]} of "
-            f"{size}, at {record['voxels']:,} voxels, with {settings['smooth']:g} mm of smoothing. "
-            f"Time is in {record['time_unit']} since {record['time_origin']}."
+            f"{size}, at {record['voxels']:,} voxels, with {settings['smooth']:g} mm of smoothing."
         ]
+        if "=" not in record["time_origin"]:  # as in "time = 0", which tells nothing
+            lines.append(f"Time is in {record['time_unit']} since {record['time_origin']}.")
         if settings["model"] == "nonlinear":
             lines.append(f"{record['changing']:,} voxels change (p ≤ 0.05, uncorrected).")
         if record["unconverged"]:
