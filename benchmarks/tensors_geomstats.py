@@ -16,7 +16,7 @@ for y in data["y"].swapaxes(0, 1):
     start = time.perf_counter()
     # From a slope of exactly 0 its gradient is NaN, and from a random one it overflows.
     guess = FrechetMean(SPDMatrices(3)).fit(y).estimate_, np.diag([0.01, 0.02, 0.03])
-    model = GeodesicRegression(SPDMatrices(3), method="riemannian", initialization=guess)
+    model = GeodesicRegression(SPDMatrices(3), initialization=guess)
     model.fit(data["x"], y)
     seconds.append(time.perf_counter() - start)
     fitted.append(model.predict(data["x"]))
