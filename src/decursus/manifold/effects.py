@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from decursus.base.arrays import Tensor
 from decursus.geometry.space import Space
 from decursus.manifold.groups import group_test
 from decursus.manifold.inputs import (
@@ -35,7 +34,7 @@ class SubjectEffects:
     """Unshrunken effects (subjects, *voxels), which can be averaged over regions and tested.
 
     `rate` is a subject's speed along the voxel's direction of change, and `position` how far along
-    they are at a fixed time after their `entry`. `shift` is their level across that direction, with
+    they are at a fixed time after their `entry`. `shift` is their level across it then, with
     a last axis of orthonormal coordinates. If the space has one dimension, it is the whole level.
     """
 
@@ -133,14 +132,13 @@ def _effects(space: Space, scans: Scans, shared: Any, known: Any) -> Output:
     times = trend.times
     rate, moves, seen = trend.along(trend.slopes), times.spread > shared["brief"], times.count > 0
     speed = times.pooled_slope(rate)
-    travel = jnp.where(moves, rate, speed) * (shared["when"] - times.mean)
-    if space.dim == 1:
-        shift: Tensor = trend.split.levels + travel * trend.direction[:, None]
-    else:
-        shift = trend.across(trend.split.levels)
+    # By each subject's own slope: the error of a shared one would look like a group difference.
+    slopes = jnp.where(moves, trend.slopes, (speed * trend.direction)[:, None])
+    level = trend.split.levels + slopes * (shared["when"] - times.mean)
+    shift = level if space.dim == 1 else trend.across(level)
     by_row = {
         "rate": jnp.where(moves, rate / shared["unit"], jnp.nan),
-        "position": jnp.where(seen, trend.along(trend.split.levels) + travel, jnp.nan),
+        "position": jnp.where(seen, trend.along(level), jnp.nan),
         "shift": jnp.moveaxis(jnp.where(seen, shift, jnp.nan), 0, -1),
     }
     by_voxel = {"speed": speed / shared["unit"], "converged": trend.split.converged}
