@@ -16,11 +16,12 @@ import typer
 from decursus.base.errors import InputError
 from decursus.cli.brain import brain
 from decursus.cli.demo import demo
+from decursus.cli.evaluate import evaluate
 from decursus.cli.fit import fit
 from decursus.cli.forecast import forecast
 from decursus.cli.simulate import simulate
 
-COMMANDS = (demo, fit, forecast, simulate)
+COMMANDS = (demo, fit, forecast, simulate, evaluate)
 
 # Plain help loads faster, and leaves brackets in users' text alone.
 app = typer.Typer(

@@ -5,17 +5,22 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from decursus.base.errors import unknown
 from decursus.base.files import publish
-from decursus.cli.arguments import OutputFolder, Seed, Table, number, pairs, with_groups
+from decursus.cli.arguments import OutputFolder, Seed, Table, items, number, pairs, with_groups
 from decursus.cli.output import FIT_FILES, protect_inputs, show_fit, write_fit
 from decursus.cli.reader import ReaderOptions
+
+PARTS = "warp, joint, recruitment, discrete, tails, spread, drift, uncertainty, clip"
 
 
 @dataclass(frozen=True)
 class FitOptions:
     """The options of every command that fits a model. `None` leaves a choice to the preset."""
 
-    preset: Annotated[str, Option(metavar="NAME", help="auto, or dcm as published.")] = "auto"
+    preset: Annotated[str, Option(metavar="NAME", help="auto, or dcm or bending as published.")] = (
+        "auto"
+    )
     sources: Annotated[
         int | None, Option(min=0, help="Ways in which markers may lead or lag in a subject.")
     ] = None
@@ -25,6 +30,19 @@ class FitOptions:
     rescale: Annotated[
         bool | None, Option("--rescale/--no-rescale", help="Or take values as they are.")
     ] = None
+    formula: Annotated[
+        str | None, Option(metavar="TEXT", help="Of the covariates, as in 'apoe4 * sex'.")
+    ] = None
+    layers: Annotated[int | None, Option(help="Kernel layers of Geodesics Bending.")] = None
+    width: Annotated[float | None, Option(help="Their kernel's width.")] = None
+    kernel: Annotated[str | None, Option(metavar="gaussian|sobolev", help="Their kernel.")] = None
+    control: Annotated[
+        str | None, Option(metavar="grid|subsample", help="Their control points.")
+    ] = None
+    add: Annotated[
+        list[str] | None, Option("--with", metavar="PARTS", help=f"Switch on any of {PARTS}.")
+    ] = None
+    without: Annotated[list[str] | None, Option(metavar="PARTS", help="Switch them off.")] = None
     onset_at: Annotated[
         list[str] | None, Option(metavar="MARKER=VALUE", help="What onset means, as in MMSE=24.")
     ] = None
@@ -36,7 +54,11 @@ class FitOptions:
         anchor = {
             name: number(text, example) for name, text in pairs(self.onset_at, example).items()
         }
-        return asdict(self) | {"onset_at": anchor or None}
+        given: dict[str, Any] = asdict(self) | {"onset_at": anchor or None}
+        on, off = items(given.pop("add")), items(given.pop("without"))
+        for part in {*on, *off} - set(items([PARTS])):
+            raise unknown("part", part, items([PARTS]))
+        return given | dict.fromkeys(on, True) | dict.fromkeys(off, False)
 
 
 @with_groups

@@ -25,13 +25,23 @@ class Cohort:
     notes: tuple[str, ...] = ()
     labels: pd.DataFrame | None = None  # the subject columns behind ids
     origins: np.ndarray | None = None  # (subjects,) see `times`
+    first_visits: np.ndarray | None = None  # (subjects,) once `take` may have dropped them
 
     @property
     def markers(self) -> tuple[str, ...]:
         return self.layout.markers
 
+    @property
+    def entry(self) -> np.ndarray:
+        """The time of each subject's first visit, NaN if there is none."""
+        if self.first_visits is not None:
+            return self.first_visits
+        entry = np.full(len(self.ids), np.nan)
+        np.fmin.at(entry, self.subject, self.time)
+        return entry
+
     def take(self, row_mask: np.ndarray) -> Self:
-        """The chosen rows, and only their subjects. Each keeps their time origin."""
+        """The chosen rows, and only their subjects. Each keeps their time origin and entry."""
         kept, subject = np.unique(self.subject[row_mask], return_inverse=True)
         return replace(
             self,
@@ -43,6 +53,7 @@ class Cohort:
             covariates=self.covariates.reindex(kept).reset_index(drop=True),
             labels=self.subject_columns(kept),
             origins=None if self.origins is None else self.origins[kept],
+            first_visits=self.entry[kept],
         )
 
     def subject_columns(self, subject: np.ndarray) -> pd.DataFrame:

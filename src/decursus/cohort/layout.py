@@ -57,6 +57,13 @@ class Layout(BaseModel):
     def time_columns(self) -> tuple[str, ...]:
         return tuple(name for name in (self.time, self.elapsed, self.birth) if name)
 
+    def with_covariates(self, used: set[str]) -> Self:
+        """Without the other covariates, so that a history need not have them."""
+        dropped = set(self.covariates) - used - set(self.time_columns)
+        codes = {name: x for name, x in self.missing_by_column.items() if name not in dropped}
+        covariates = tuple(name for name in self.covariates if name in used)
+        return self.model_copy(update={"covariates": covariates, "missing_by_column": codes})
+
     def codes(self, name: str) -> Codes:
         """The missing-value codes of a column. Day 999 is a time, unless that column says so."""
         shared = self.missing

@@ -89,7 +89,7 @@ def learn_scale(values: np.ndarray, bounds: Bounds, *, rising: bool, clip: bool)
     order = 1 if rising else -1
     if bounds[0] is not None and bounds[1] is not None:
         start, end = (bounds[0], bounds[1])[::order]
-        return Scale(start=start, end=end)
+        return Scale(start=start, end=end, centre=float(np.median(values)))
     low, high = np.percentile(values, [0.1, 99.9])
     start, end = ((low, high) if low < high else (values.min(), values.max()))[::order]
     one_sign = values.min() > 0 or values.max() < 0

@@ -1,13 +1,13 @@
 """A course model is one log density for a subject, made of three parts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 from jax.tree_util import register_dataclass
 
 from decursus.base.arrays import Tensor, total
-from decursus.course.effects import Effects, Population
+from decursus.course.effects import Effects, Population, Shapes
 from decursus.inference.density import Block, Parameters, sum_over_visits
 
 
@@ -27,8 +27,11 @@ class Observation(Protocol):
     def law(self, theta: Parameters) -> Any:
         """The parameters in the form that the other methods take."""
 
-    def score(self, law: Any, expected: Any, visit: dict[str, Tensor]) -> Tensor:
-        """The log density of one visit, as terms along a leading axis, which is summed last."""
+    def begin(self, law: Any, lanes: tuple[int, ...], time: Tensor) -> Any:
+        """What is remembered from visit to visit, or None."""
+
+    def score(self, law: Any, memory: Any, expected: Any, visit: dict[str, Tensor]) -> Any:
+        """The new memory, and the visit's log density as terms along a leading axis."""
 
 
 @register_dataclass
@@ -43,16 +46,27 @@ class Course:
     def log_density(self, theta: Parameters, z: Tensor, block: Block) -> Tensor:
         """log p(visits, z | theta)."""
         path = self.trajectory.path(theta, self.population.effects(theta, z, block.traits))
-        visits = sum_over_visits(_visit, self, (path, self.observation.law(theta)), (), block)
+        law = self.observation.law(theta)
+        memory = self.observation.begin(law, z.shape[1:], block.visits["time"][0])
+        visits = sum_over_visits(_visit, self, (path, law), memory, block)
         return self.population.log_density(theta, z, block.traits) + total(visits)
 
-    def shapes(self, markers: int) -> dict[str, tuple[int, ...]]:
-        """The shape of each parameter."""
-        own = self.trajectory.shapes(markers, self.population.sources)
-        return self.population.shapes() | own | self.observation.shapes(markers)
+    def shapes(self, size: int) -> Shapes:
+        """The shape of each parameter, for `size` markers."""
+        own = self.trajectory.shapes(size, self.population.sources, self.population.regressors)
+        return self.population.shapes() | own | self.observation.shapes(size)
+
+    def censored(self, present: bool) -> "Course":
+        """The model for data that may have censored entries, which take longer to score."""
+        return (
+            replace(self, observation=replace(self.observation, intervals=True))
+            if present
+            else self
+        )
 
     def guess(self, theta: Parameters, traits: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
         """The prior's median and, roughly, its spread."""
+        theta = {name: np.asarray(value)[..., None] for name, value in theta.items()}
         zero = np.zeros((2 + self.population.sources, len(traits["pivot"])))
         centre = self.population.draw(theta, zero, traits)
         steps = np.eye(len(zero))[..., None]
@@ -64,6 +78,6 @@ class Course:
         return self.trajectory.at(self.trajectory.path(theta, effects), time)
 
 
-def _visit(course: Course, shared: Any, state: Any, visit: dict[str, Tensor]) -> tuple[Any, Tensor]:
+def _visit(course: Course, shared: Any, memory: Any, visit: dict[str, Tensor]) -> Any:
     path, law = shared
-    return state, course.observation.score(law, course.trajectory.at(path, visit["time"]), visit)
+    return course.observation.score(law, memory, course.trajectory.at(path, visit["time"]), visit)

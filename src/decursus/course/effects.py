@@ -1,7 +1,8 @@
 """The prior on a subject's effects, and the coordinates in which they are sampled.
 
-A subject has onset T ~ N(t₀, σ_τ²), log pace ξ ~ N(0, σ_ξ²) and sources s ~ N(0, I). At time t
-they have reached the stage t₀ + e^ξ (t − T): the age at which the typical subject is there.
+A subject with centred regressors x has onset T ~ N(t₀ + β·x, σ_τ²), log pace ξ ~ N(γ·x, σ_ξ²) and
+sources s ~ N(0, I). At time t they have reached the stage t₀ + e^ξ (t − T): the age at which the
+typical subject is there.
 
 The posterior of (T, ξ) is a banana where the data pin a subject's stage down, and that of
 (stage, ξ) is a funnel where they do not. So the sampler works on z = (z₀, ξ, s) with
@@ -24,6 +25,8 @@ from decursus.inference.density import Parameters
 
 LOG_ROOT_2PI = 0.5 * float(np.log(2 * np.pi))
 
+Shapes = dict[str, tuple[int, ...]]
+
 
 def static(default: Any) -> Any:
     """A field that is part of a model's structure: another value compiles another program."""
@@ -36,6 +39,11 @@ class Effects(NamedTuple):
     stage: Tensor
     pace: Tensor
     sources: Tensor
+    covariates: Tensor
+
+    def take(self, subjects: np.ndarray) -> "Effects":
+        """Of some subjects, where arrays end in (subjects, draws)."""
+        return Effects(*(x[..., subjects, :] for x in self))
 
     def time_at(self, stage: Tensor) -> Tensor:
         """When the subject passes a stage."""
@@ -57,19 +65,22 @@ class Population:
     """Gaussian onset, log pace and sources."""
 
     sources: int = static(0)
+    regressors: int = static(0)
 
-    def shapes(self) -> dict[str, tuple[int, ...]]:
+    def shapes(self) -> Shapes:
         """The shape of each parameter. Spreads are logarithms of SDs."""
-        return {"onset": (), "onset_spread": (), "pace_spread": ()}
+        slopes = dict.fromkeys(("onset_by", "pace_by"), (self.regressors,))
+        return {"onset": (), "onset_spread": (), "pace_spread": (), **slopes}
 
     def log_density(self, theta: Parameters, z: Tensor, traits: dict[str, Tensor]) -> Tensor:
         """Of z, so it includes the Jacobian of z₀."""
         xp = namespace(z)
         _, trust, lead, spread = self._frame(theta, z, traits)
         sharpness = trust / spread
+        log_pace = z[1] - total(theta["pace_by"] * traits["regressors"])
         squares = (
             ((z[0] - theta["onset"] - trust * lead) * sharpness) ** 2
-            + (z[1] * xp.exp(-theta["pace_spread"])) ** 2
+            + (log_pace * xp.exp(-theta["pace_spread"])) ** 2
             + total(z[2:] ** 2)
         )
         return xp.log(sharpness) - squares / 2 - theta["pace_spread"] - len(z) * LOG_ROOT_2PI
@@ -78,12 +89,12 @@ class Population:
         """From the sampler's coordinates."""
         pace, trust, lead, _ = self._frame(theta, z, traits)
         stage = theta["onset"] + trust * (z[0] - theta["onset"]) + (1 - trust**2) * lead
-        return Effects(stage - pace * traits["pivot"], pace, z[2:])
+        return Effects(stage - pace * traits["pivot"], pace, z[2:], traits["regressors"])
 
     def draw(self, theta: Parameters, normal: np.ndarray, traits: dict[str, Tensor]) -> np.ndarray:
         """z from standard normal numbers of its shape."""
         z = normal.copy()
-        z[1] *= np.exp(theta["pace_spread"])
+        z[1] = total(theta["pace_by"] * traits["regressors"]) + np.exp(theta["pace_spread"]) * z[1]
         _, trust, lead, spread = self._frame(theta, z, traits)
         z[0] = theta["onset"] + trust * lead + spread / trust * normal[0]
         return z
@@ -93,4 +104,5 @@ class Population:
         pace = xp.exp(z[1])
         spread = pace * xp.exp(theta["onset_spread"])
         trust = spread / xp.sqrt(spread**2 + traits["blur"] ** 2)
-        return _Frame(pace, trust, pace * (traits["pivot"] - theta["onset"]), spread)
+        onset = theta["onset"] + total(theta["onset_by"] * traits["regressors"])
+        return _Frame(pace, trust, pace * (traits["pivot"] - onset), spread)

@@ -10,18 +10,21 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from decursus.base.errors import InputError
 from decursus.base.files import write_text
 from decursus.cohort import Layout
-from decursus.cohort.scales import Scale
-from decursus.course.density import Course
-from decursus.course.effects import Population
-from decursus.course.fitted import Design, Fitted, Record
-from decursus.course.frame import Clock
-from decursus.course.noise import Noise
+from decursus.course.covariates import factors
+from decursus.course.fitted import Fitted, Record
+from decursus.course.frame import Frame
 from decursus.course.options import Options
-from decursus.course.trajectory import Curves
+from decursus.course.start import assemble
+from decursus.geometry.kernels import Kernel
+from decursus.geometry.layers import Layers
 from decursus.inference.density import flatten
 
 VERSION = 1
 MOST_BYTES = 200_000_000
+
+UNLOGGED = ("level", "onset", "onset_by", "mixing", "shift_by")
+
+Matrix = list[list[float]]
 
 
 class Header(BaseModel):
@@ -39,24 +42,27 @@ class ModelFile(Header):
     layout: Layout
     options: Options
     record: Record | None
-    clock: Clock
-    design: Design
-    scales: dict[str, Scale]
-    parameters: dict[str, float | list[float] | list[list[float]]]
+    frame: Frame
+    span: Matrix
+    control_points: Matrix
+    layers: list[Matrix]
+    parameters: dict[str, float | list[float] | Matrix | list[Matrix]]
     covariance_root: list[list[float]]
 
 
 def write(path: str | PathLike, fitted: Fitted, record: Record | None) -> None:
     """Replace the file at once, or not at all."""
+    curves = fitted.course.trajectory
     content = ModelFile(
         format="decursus-model",
         version=VERSION,
         layout=fitted.layout,
         options=fitted.options,
         record=record,
-        clock=fitted.clock,
-        design=fitted.design,
-        scales=fitted.scales,
+        frame=fitted.frame,
+        span=curves.span.tolist(),
+        control_points=curves.layers.centres.tolist() if curves.layers else [],
+        layers=curves.layers.weights.tolist() if curves.layers else [],
         parameters={name: value.tolist() for name, value in fitted.theta.items()},
         covariance_root=fitted.root.tolist(),
     )
@@ -95,26 +101,38 @@ def _damaged(path: Path, cause: str) -> InputError:
 
 
 def _assemble(content: ModelFile) -> Fitted:
-    options, markers = content.options, content.layout.markers
-    if sorted(content.scales) != sorted(markers):
-        raise ValueError("scales and layout name different markers")
-    course = Course(Population(options.sources), Curves(options.curve), Noise())
-    theta = {name: np.array(value, float) for name, value in content.parameters.items()}
-    _check_shapes(theta, course.shapes(len(markers)))
-    root = np.array(content.covariance_root, float)
-    if len(root) != len(flatten(theta)):
-        raise ValueError("covariance_root does not match the parameters")
-    scales = dict(sorted(content.scales.items()))  # a tool may have reordered the keys
-    return Fitted(
-        content.layout, options, scales, content.clock, content.design, course, theta, root
-    )
+    options, frame, size = content.options, content.frame, len(content.layout.markers)
+    if not sorted(content.layout.markers) == frame.markers == sorted(frame.supports):
+        raise ValueError("scales, supports and layout name different markers")
+    if frame.covariates.formula:
+        factors(frame.covariates.formula, content.layout.covariates)
+    span, layers = _array("span", content.span, (2, size), 1e9), None
+    if not (span[0] < span[1]).all():
+        raise ValueError("span is empty")
+    if options.layers:
+        centres = _array(
+            "control_points", content.control_points, (len(content.control_points), size), 1e9
+        )
+        weights = _array("layers", content.layers, (options.layers, *centres.shape), 1e9)
+        layers = Layers(
+            np.float32(centres), np.float32(weights), Kernel(options.kernel, options.width)
+        )
+    course = assemble(options, frame, span, layers)
+    shapes = course.shapes(size)
+    if shapes.keys() != content.parameters.keys():
+        raise ValueError("the parameters are not those of these options")
+    theta = {
+        name: _array(name, content.parameters[name], shape, 1e9 if name in UNLOGGED else 40)
+        for name, shape in shapes.items()
+    }
+    count = len(flatten(theta))
+    shape = (count, count if content.record else 0)
+    root = _array("covariance_root", content.covariance_root, shape, 1e9)
+    return Fitted(content.layout, options, frame, course, theta, root)
 
 
-def _check_shapes(theta: dict[str, Any], shapes: dict[str, tuple[int, ...]]) -> None:
-    for name in sorted(theta.keys() | shapes.keys()):
-        if name not in theta or theta[name].shape != shapes.get(name):
-            raise ValueError(f"parameter {name!r} is missing, unknown or of the wrong size")
-        if np.abs(theta[name]).max(initial=0) > (
-            1e6 if name in ("level", "onset", "mixing") else 40
-        ):
-            raise ValueError(f"parameter {name!r} is absurdly large")
+def _array(name: str, values: Any, shape: tuple[int, ...], largest: float) -> np.ndarray:
+    array = np.array(values, float)
+    if array.shape != shape or np.abs(array).max(initial=0) > largest:
+        raise ValueError(f"{name} has the wrong size, or an absurd value")
+    return array

@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, NonNegativeFloat
+from pydantic import BaseModel, ConfigDict
 
 from decursus.base.errors import InputError, unknown
 from decursus.cohort import Layout
 from decursus.cohort.scales import Scale
 from decursus.course.density import Course
 from decursus.course.effects import Effects
-from decursus.course.frame import Clock
+from decursus.course.frame import Clock, Frame
 from decursus.course.options import Options
+from decursus.geometry.pushforward import Pushforward
 from decursus.inference.density import Parameters, on_lanes
 
 HORIZON = 200.0  # in model time: far past the end of any course
@@ -24,16 +25,6 @@ class Doubt(BaseModel):
 
     reason: str
     remedy: str
-
-
-class Design(BaseModel):
-    """How the training cohort was followed, in the table's time."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    entry_mean: float
-    entry_sd: NonNegativeFloat
-    spacing: NonNegativeFloat
 
 
 class Record(BaseModel):
@@ -63,16 +54,14 @@ class Record(BaseModel):
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """All that a forecast needs. Marker axes follow the order of `scales`.
+    """All that a forecast needs. Marker axes follow the order of `frame.markers`.
 
     The covariance of the flattened parameters is `root @ root.T`.
     """
 
     layout: Layout
     options: Options
-    scales: dict[str, Scale]
-    clock: Clock
-    design: Design
+    frame: Frame
     course: Course
     theta: Parameters
     root: np.ndarray
@@ -82,11 +71,21 @@ class Fitted:
         """The markers, in the user's order."""
         return self.layout.markers
 
+    @property
+    def scales(self) -> dict[str, Scale]:
+        """Each marker's map to the model's units."""
+        return self.frame.scales
+
+    @property
+    def clock(self) -> Clock:
+        """The map to the model's time."""
+        return self.frame.clock
+
     def axis(self, marker: str) -> int:
         """Where a marker lies on the model's arrays."""
         if marker not in self.scales:
             raise unknown("marker", marker, self.markers)
-        return list(self.scales).index(marker)
+        return self.frame.markers.index(marker)
 
     def to_table(self, scaled: np.ndarray, *, bounded: bool = True) -> np.ndarray:
         """From the model's units and marker order to the user's, within each marker's bounds."""
@@ -96,6 +95,11 @@ class Fitted:
                 np.clip(y, *self.limits(k)) for k, y in zip(self.markers, values, strict=True)
             ]
         return np.array(values)
+
+    def recorded(self, scaled: np.ndarray) -> np.ndarray:
+        """As `to_table`, and on each marker's own steps."""
+        pairs = zip(self.markers, self.to_table(scaled), strict=True)
+        return np.array([self.frame.supports[name].record(values) for name, values in pairs])
 
     def limits(self, marker: str) -> tuple[float, float]:
         """A marker's bounds. One that only ever had one sign, as Box-Cox assumes, keeps it."""
@@ -107,13 +111,37 @@ class Fitted:
             high if high is not None else 0.0 if sign < 0 else np.inf,
         )
 
+    def pushforward(self) -> Pushforward:
+        """Φ, for arrays whose last axis holds the markers in the user's order."""
+        curves, names = self.course.trajectory, self.frame.markers
+        weights = curves.weights(on_lanes(self.theta))
+
+        def columns(points: np.ndarray) -> dict[str, np.ndarray]:
+            if np.shape(points)[-1:] != (len(names),):
+                raise InputError(f"A point needs one value for each of {', '.join(self.markers)}.")
+            flat = np.asarray(points, float).reshape(1, -1, len(names))
+            return dict(zip(self.markers, flat.T, strict=True))
+
+        def forward(x: np.ndarray) -> np.ndarray:
+            y = curves.forward(weights, np.array([columns(x)[name] for name in names]))
+            return self.to_table(y, bounded=False).T.reshape(np.shape(x))
+
+        def inverse(y: np.ndarray) -> np.ndarray:
+            x = curves.inverse(
+                weights, np.array([self.scales[k].forward(columns(y)[k]) for k in names])
+            )
+            return x[[self.axis(name) for name in self.markers]].T.reshape(np.shape(y))
+
+        return Pushforward(forward, inverse)
+
     def typical(self, stage: np.ndarray, theta: Parameters | None = None) -> np.ndarray:
         """The typical subject's markers at (a, b) stages, in the model's units."""
         return self.course.expected(theta or on_lanes(self.theta), self.nobody(), stage)
 
     def nobody(self) -> Effects:
         """The effects of the typical subject, whose stage is their time."""
-        return Effects(np.zeros(()), np.ones(()), np.zeros((self.course.population.sources, 1, 1)))
+        sizes = (self.course.population.sources, self.course.population.regressors)
+        return Effects(np.zeros(()), np.ones(()), *(np.zeros((size, 1, 1)) for size in sizes))
 
     def onset_stage(self, theta: Parameters | None = None) -> np.ndarray:
         """The stage whose passing is called onset: the model's own, or the user's anchor."""

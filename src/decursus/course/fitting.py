@@ -1,27 +1,31 @@
 """From a cohort to a fitted model."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from decursus.base.errors import InputError
 from decursus.cohort import Cohort, check_trainable
+from decursus.course import bending, selection
+from decursus.course.covariates import factors
 from decursus.course.density import Course
-from decursus.course.effects import Population
-from decursus.course.fitted import Design, Fitted, Record
-from decursus.course.frame import Clock, encode, learn_scales, log_jacobian, with_blur
+from decursus.course.fitted import Fitted, Record
+from decursus.course.frame import Frame, learn_frame, with_blur
 from decursus.course.model import Model
-from decursus.course.noise import Noise
-from decursus.course.options import resolve
-from decursus.course.start import first_guess, natural_unit, weak_prior
-from decursus.course.trajectory import Curves, gauge
+from decursus.course.options import Options, resolve
+from decursus.course.priors import pose
+from decursus.course.start import (
+    assemble,
+    data_span,
+    first_guess,
+    likely_sources,
+    with_natural_unit,
+)
 from decursus.course.verdict import judge
-from decursus.inference.density import flatten, starts
+from decursus.inference.density import Subjects
 from decursus.inference.information import uncertainty
 from decursus.inference.likelihood import marginal_likelihood
-from decursus.inference.problem import Problem
-from decursus.inference.saem import maximise
+from decursus.inference.saem import Ascent, maximise
 
 
 def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
@@ -32,55 +36,67 @@ def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
     """
     if not isinstance(cohort, Cohort):
         raise InputError("fit takes a cohort. Read the table with read_cohort first.")
-    options = resolve(preset, given, cohort.markers)
+    options = resolve(preset, given, cohort.layout)
     check_trainable(cohort)
-    rng = np.random.default_rng(options.seed)
-    scales = learn_scales(cohort, rescale=options.rescale, clip=options.clip)
-    curves = Curves(options.curve)
-    rough = Clock(centre=cohort.time.mean(), unit=cohort.time.std())
-    unit = rough.unit * natural_unit(encode(cohort, scales, rough), curves)
-    clock = Clock(centre=rough.centre, unit=unit)
-    subjects = encode(cohort, scales, clock)
+    frame = learn_frame(cohort, options)
+    frame = with_natural_unit(frame, frame.encode(cohort), options.curve)
+    subjects = frame.encode(cohort)
+    options, ascent, in_layers = _estimate(options, frame, subjects, bool(cohort.censored.any()))
+    errors = uncertainty(ascent)
 
-    # As published, the few clipped values enter the fit at their limits.
-    course = Course(Population(options.sources), curves, Noise(bool(cohort.censored.any())))
-    start = first_guess(subjects, curves, options.sources)
-    subjects = with_blur(subjects, start)
-    centre, spread = map(flatten, weak_prior(start))
-    problem = Problem(course, subjects, centre, np.diag(spread**-2.0), gauge)
-    ascent = maximise(problem, start, rng, iterations=options.iterations)
-    errors = uncertainty(problem, ascent)
-
+    # As published, clipped values entered the fit at their limits. Here they count as censored.
+    course: Course = ascent.problem.model  # type: ignore[assignment]
     censored = bool(np.any(subjects.visits["lower"] < subjects.visits["upper"]))
-    exact = replace(course, observation=Noise(censored))
-    likelihood = marginal_likelihood(exact, ascent.theta, errors.walks)
+    likelihood = marginal_likelihood(course.censored(censored), ascent.theta, errors.walks)
     record = Record(
         subjects=len(cohort.ids),
         visits=len(cohort.time),
         values=int(subjects.visits["seen"].sum()),
         iterations=len(ascent.trace),
-        doubts=judge(ascent, subjects, list(scales)),
-        log_likelihood=likelihood.by_subject.sum() + log_jacobian(cohort, scales, subjects),
+        doubts=judge(ascent, frame.markers),
+        log_likelihood=likelihood.by_subject.sum() + frame.log_jacobian(cohort, subjects),
         log_likelihood_error=likelihood.error,
-        dimension=errors.dimension + sum(scale.learned for scale in scales.values()),
+        dimension=errors.dimension + in_layers + sum(s.learned for s in frame.scales.values()),
     )
-    design = _design(cohort, subjects.counts)
-    fitted = Fitted(
-        cohort.layout, options, scales, clock, design, course, ascent.theta, errors.root
-    )
-    _check_anchor(fitted)
+    used = factors(options.formula, cohort.layout.covariates).values() if options.formula else ()
+    layout = cohort.layout.with_covariates({name for name, _ in used})
+    course = assemble(options, frame, course.trajectory.span, course.trajectory.layers)
+    fitted = Fitted(layout, options, frame, course, ascent.theta, errors.root)
+    if not np.isfinite(fitted.onset_stage()).all():
+        raise InputError(
+            f"The typical course never passes onset_at={options.onset_at}. Choose a value well "
+            "inside the marker's range."
+        )
     return Model(fitted, record)
 
 
-def _design(cohort: Cohort, counts: np.ndarray) -> Design:
-    entry = cohort.time[starts(counts)[counts > 0]]
-    gaps = np.diff(cohort.time)[np.diff(cohort.subject) == 0]
-    return Design(entry_mean=entry.mean(), entry_sd=entry.std(), spacing=np.median(gaps[gaps > 0]))
+def _estimate(
+    options: Options, frame: Frame, subjects: Subjects, censored: bool
+) -> tuple[Options, Ascent, float]:
+    """The resolved options, the fit, and the number of parameters in kernel layers.
 
-
-def _check_anchor(fitted: Fitted) -> None:
-    if not np.isfinite(fitted.onset_stage()).all():
-        raise InputError(
-            f"The typical course never passes onset_at={fitted.options.onset_at}. Choose a value "
-            "well inside the marker's range."
-        )
+    A choice never draws on the fit's own random numbers, so the resolved options repeat the fit.
+    """
+    choose_sources = options.sources is None
+    if choose_sources:
+        options = options.model_copy(update={"sources": likely_sources(subjects, options.curve)})
+    span = data_span(subjects, options.curve)
+    course = assemble(options.model_copy(update={"joint": False}), frame, span).censored(censored)
+    start = first_guess(course, subjects, frame)
+    subjects = with_blur(subjects, start)
+    if options.layers:  # refuse too fine a grid before the long work
+        guess = bending.points_at(course, start, subjects, course.guess(start, subjects.traits)[0])
+        bending.control_points(options, subjects, guess)
+    rng = np.random.default_rng(options.seed)
+    ascent = maximise(pose(course, subjects, start), start, rng, iterations=options.iterations)
+    if choose_sources and (needed := selection.needed_sources(ascent)) != options.sources:
+        return _estimate(options.model_copy(update={"sources": needed}), frame, subjects, censored)
+    if options.joint is not False:
+        problem, theta = selection.with_joint_layers(ascent, start)
+        joint = options.joint or selection.joint_layers_earn_their_place(ascent, problem, theta)
+        options = options.model_copy(update={"joint": joint})
+        if joint:
+            ascent = maximise(
+                problem, theta, rng, iterations=options.iterations, after=ascent.walks
+            )
+    return options, *(bending.bend(ascent, options, rng) if options.layers else (ascent, 0.0))

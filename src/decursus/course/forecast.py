@@ -1,6 +1,6 @@
 """Forecasts of the future and imputations of the past."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,41 +8,131 @@ from scipy.special import ndtri
 
 from decursus.base.errors import InputError
 from decursus.cohort import Cohort
-from decursus.course.effects import Effects
+from decursus.course.density import Course
+from decursus.course.drift import Belief, carry, combine
 from decursus.course.fitted import Fitted
 from decursus.course.subjects import DRAWS, Posterior, in_order, quantiles, summarise_posteriors
+from decursus.inference.density import Parameters, Subjects, flatten, starts, unflatten
 
-CELLS = 256  # rows × markers at a time, so that their draws stay in the cache
+CELLS = 96  # subjects × markers at a time, so that their draws stay in the cache
+NUDGE = 0.05
 
 
 def predict(
     fitted: Fitted, history: Cohort, who: np.ndarray, time: np.ndarray, *, level: float, seed: int
 ) -> np.ndarray:
     """Median, lower and upper of what will be measured, (3, markers, rows), in the user's units."""
-    course, time = fitted.course, fitted.clock.forward(time).astype(np.float32)
+    scaled = summarise_draws(
+        lambda draws, _: quantiles(draws, level), fitted, history, who, time, seed
+    )
+    return in_order(fitted.recorded(scaled).swapaxes(0, 1))
+
+
+def summarise_draws(
+    summary: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    fitted: Fitted,
+    history: Cohort,
+    who: np.ndarray,
+    time: np.ndarray,
+    seed: int,
+) -> np.ndarray:
+    """Collect `summary(measurements, rows)`, of (markers, rows, draws) in the model's units."""
+    time = fitted.clock.forward(time).astype(np.float32)
     order = np.argsort(who, kind="stable")
     rows_of = np.split(order, np.searchsorted(who[order], np.arange(1, len(history.ids))))
     # Evenly spread noise, dealt at random to the draws, halves the Monte Carlo error.
     strata = ndtri((np.arange(DRAWS) + 0.5) / DRAWS).astype(np.float32)
 
-    def summary(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
-        rows = np.concatenate([rows_of[i] for i in posterior.members])
-        owner = np.repeat(
-            np.arange(len(posterior.members)), [len(rows_of[i]) for i in posterior.members]
-        )
-        law = course.observation.law(posterior.theta)
-        pieces = []
-        for chunk in np.array_split(
-            np.arange(len(rows)), 1 + len(rows) * len(fitted.scales) // CELLS
+    def of_block(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
+        shape = (len(fitted.markers), 1, DRAWS)
+        normal = posterior.rng.permuted(np.broadcast_to(strata, shape), axis=-1)
+        nudge = _nudge(fitted, posterior.rng) if posterior.response is not None else None
+        everyone, pieces = np.arange(len(posterior.members)), []
+        for few in np.array_split(
+            everyone, min(len(everyone), 1 + len(everyone) * shape[0] // CELLS)
         ):
-            effects = Effects(*(x[..., owner[chunk], :] for x in posterior.effects))
-            expected = course.expected(posterior.theta, effects, time[rows[chunk], None])
-            measured = course.observation.measure(law, expected, posterior.rng.permutation(strata))
-            pieces.append(quantiles(measured, level))
-        return rows, np.concatenate(pieces, axis=-1)
+            wanted = [rows_of[i] for i in posterior.members[few]]
+            rows = np.concatenate(wanted)
+            owner = np.repeat(np.arange(len(few)), [len(each) for each in wanted])
+            plan = (posterior.subjects.take(few), owner, time[rows, None], normal)
+            z = posterior.z[:, few]
+            draws = _measure(posterior.course, posterior.theta, z, *plan)
+            if nudge is not None:
+                # To first order only: far along a flat direction the curves would bend away.
+                theta = unflatten(
+                    flatten(posterior.theta)[:, None, None] + nudge[:, None], fitted.theta
+                )
+                z = z + (posterior.response[few] @ nudge).swapaxes(0, 1)
+                draws += (_measure(posterior.course, theta, z, *plan) - draws) / NUDGE
+            pieces.append((rows, summary(draws, rows)))
+        rows, found = (np.concatenate(x, axis=-1) for x in zip(*pieces, strict=True))
+        return rows, found
 
-    scaled = summarise_posteriors(summary, fitted, history, seed=seed)
-    return in_order(fitted.to_table(scaled).swapaxes(0, 1))
+    respond = fitted.options.uncertainty and fitted.root.size > 0
+    return summarise_posteriors(of_block, fitted, history, seed=seed, respond=respond)
+
+
+def _nudge(fitted: Fitted, rng: np.random.Generator) -> np.ndarray:
+    """A small part of an error in the parameters, for each draw."""
+    normal = rng.standard_normal((fitted.root.shape[1], DRAWS), np.float32)
+    return NUDGE * fitted.root.astype(np.float32) @ normal
+
+
+def _measure(
+    course: Course,
+    theta: Parameters,
+    z: np.ndarray,
+    subjects: Subjects,
+    owner: np.ndarray,
+    time: np.ndarray,
+    normal: np.ndarray,
+) -> np.ndarray:
+    """A measurement of `owner` at `time` for each draw of z."""
+    traits = {name: trait[..., None].astype(np.float32) for name, trait in subjects.traits.items()}
+    effects = course.population.effects(theta, z, traits)
+    noise, law, belief = course.observation, course.observation.law(theta), None
+    if noise.drift:
+        path = course.trajectory.path(theta, effects)
+        earlier = _visits_until(subjects, owner, time)
+        belief = carry(_filter(course, law, path, subjects, owner, earlier, 1), law["drift"], time)
+        if (later := subjects.counts[owner] - earlier).any():
+            future = carry(
+                _filter(course, law, path, subjects, owner, later, -1), law["drift"], time
+            )
+            belief = combine(belief, future, law["drift"])
+    return noise.measure(law, belief, course.expected(theta, effects.take(owner), time), normal)
+
+
+def _visits_until(subjects: Subjects, owner: np.ndarray, time: np.ndarray) -> np.ndarray:
+    return np.sum((subjects.owner == owner[:, None]) & (subjects.visits["time"] <= time), axis=1)
+
+
+def _filter(
+    course: Course,
+    law: dict,
+    path: tuple,
+    subjects: Subjects,
+    owner: np.ndarray,
+    taken: np.ndarray,
+    way: int,
+) -> Belief:
+    """The belief about each `owner` after their first (or, backwards, last) `taken` visits."""
+    noise, counts = course.observation, subjects.counts
+    shape = path[0].shape
+    belief = noise.begin(law, shape[1:], np.zeros((len(counts), 1), np.float32))
+    found = Belief(*(np.broadcast_to(x, shape)[:, owner].copy() for x in belief))
+    for j in range(taken.max(initial=0)):
+        rows = starts(counts) + (
+            np.minimum(j, counts - 1) if way > 0 else np.maximum(counts - 1 - j, 0)
+        )
+        visit = {
+            name: x.take(rows, -1, mode="clip")[..., None] for name, x in subjects.visits.items()
+        }
+        belief = carry(belief, law["drift"], visit["time"])
+        belief = noise.update(law, belief, course.trajectory.at(path, visit["time"]), visit)
+        for into, x in zip(found, belief, strict=True):
+            into[:, taken == j + 1] = np.broadcast_to(x, shape)[:, owner[taken == j + 1]]
+    return found
 
 
 def after_last_visit(

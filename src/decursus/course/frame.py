@@ -1,12 +1,15 @@
-"""The model's own units for time and markers, and a cohort's arrays in them."""
+"""The model's own units for time, markers and covariates, and a cohort's arrays in them."""
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, PositiveFloat
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveFloat
 
 from decursus.cohort import Cohort
 from decursus.cohort.scales import Scale, learn_scale
+from decursus.cohort.supports import Support, learn_support
 from decursus.cohort.trends import find_rising
+from decursus.course.covariates import Covariates, learn_covariates
 from decursus.course.noise import FAR
+from decursus.course.options import Options
 from decursus.inference.density import Parameters, Subjects
 
 TYPICAL_SLOPE = 0.2  # of a curve, which is 0.25 at its steepest
@@ -29,68 +32,145 @@ class Clock(BaseModel):
         return self.centre + self.unit * np.asarray(time, np.float64)
 
 
-def learn_scales(cohort: Cohort, *, rescale: bool, clip: bool) -> dict[str, Scale]:
-    """A scale for each marker. Their order is the model's, which the table's cannot change."""
-    layout = cohort.layout
-    if not rescale:
-        falling = {name for name, way in layout.directions.items() if way == "falling"}
-        flipped = Scale(start=1, end=0)
-        return {name: flipped if name in falling else Scale() for name in sorted(cohort.markers)}
-    found = find_rising(cohort.subject, cohort.time, cohort.values)
-    return {
-        name: learn_scale(
-            cohort.values[:, k],
-            layout.bounds.get(name, (None, None)),
-            rising=layout.directions[name] == "rising" if name in layout.directions else found[k],
-            clip=clip,
+class Design(BaseModel):
+    """How the training cohort was followed, in the table's time."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    entry_mean: float
+    entry_sd: NonNegativeFloat
+    time_sd: PositiveFloat
+    spacing: PositiveFloat
+
+
+class Frame(BaseModel):
+    """What training fixed before the fit. The model's markers are in the order of their names."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    clock: Clock
+    design: Design
+    scales: dict[str, Scale]
+    supports: dict[str, Support]
+    covariates: Covariates = Covariates()
+    recruitment: bool = False
+
+    @property
+    def markers(self) -> list[str]:
+        """In the model's order, which the table's cannot change."""
+        return sorted(self.scales)
+
+    @property
+    def regressors(self) -> int:
+        """Time of entry, if it is modelled, and then the covariates' columns."""
+        return self.recruitment + len(self.covariates.columns)
+
+    @property
+    def coarse(self) -> bool:
+        """Whether any marker has steps or limits."""
+        return any(support != Support() for support in self.supports.values())
+
+    def encode(self, cohort: Cohort) -> Subjects:
+        """The arrays that the model's log density reads."""
+        columns = [cohort.markers.index(name) for name in self.markers]
+        visits = self.cells(cohort.values.T[columns], cohort.censored.T[columns])
+        time = _rounded(self.clock.forward(cohort.time))
+        counts = np.bincount(cohort.subject, minlength=len(cohort.ids))
+        pivot = np.bincount(cohort.subject, time, len(counts)) / np.maximum(counts, 1)
+        covariates = self.covariates.design(cohort.covariates, len(counts))
+        traits = {"pivot": pivot, "regressors": self.regress_on(cohort.entry, covariates)}
+        return Subjects(counts, traits, visits | {"time": time})
+
+    def regress_on(self, entry: np.ndarray, covariates: np.ndarray) -> np.ndarray:
+        """The regressors. A subject without visits counts as having entered at the usual time."""
+        entry = np.nan_to_num((entry - self.design.entry_mean) / self.design.time_sd)
+        return _rounded(np.vstack([entry[None][: self.recruitment], covariates]))
+
+    def cells(self, values: np.ndarray, censored: np.ndarray) -> dict[str, np.ndarray]:
+        """Each (marker, ...) value, whether it was seen, and the ends of what it stands for."""
+        each = [
+            _cells(y, side, self.scales[name], self.supports[name])
+            for name, y, side in zip(self.markers, values, censored, strict=True)
+        ]
+        return {name: np.stack([cell[name] for cell in each]) for name in each[0]}
+
+    def log_jacobian(self, cohort: Cohort, subjects: Subjects) -> float:
+        """What turns a likelihood in the model's units into one in the table's."""
+        exact = subjects.visits["seen"] & (subjects.visits["lower"] == subjects.visits["upper"])
+        slopes = (
+            self.scales[name].slope(cohort.values[rows, cohort.markers.index(name)])
+            for name, rows in zip(self.markers, exact, strict=True)
         )
-        for name, k in sorted((name, k) for k, name in enumerate(cohort.markers))
-    }
+        return sum(np.log(np.abs(slope)).sum() for slope in slopes)
 
 
-def encode(cohort: Cohort, scales: dict[str, Scale], clock: Clock) -> Subjects:
-    """The arrays that the model's log density reads."""
-    columns = [cohort.markers.index(name) for name in scales]
-    cells = [
-        _cells(cohort.values[:, k], cohort.censored[:, k], scale)
-        for k, scale in zip(columns, scales.values(), strict=True)
-    ]
-    visits = {name: np.stack([cell[name] for cell in cells]) for name in cells[0]}
-    time = _rounded(clock.forward(cohort.time))
-    counts = np.bincount(cohort.subject, minlength=len(cohort.ids))
-    pivot = np.bincount(cohort.subject, time, len(counts)) / np.maximum(counts, 1)
-    return Subjects(counts, {"pivot": pivot}, visits | {"time": time})
+def learn_frame(cohort: Cohort, options: Options) -> Frame:
+    """Scales, supports and the coding of covariates, with a provisional unit of time."""
+    found = find_rising(cohort.subject, cohort.time, cohort.values) | (not options.rescale)
+    scales, supports = {}, {}
+    for k, name in enumerate(cohort.markers):
+        values, bounds = cohort.values[:, k], cohort.layout.bounds.get(name, (None, None))
+        exact = values[cohort.censored[:, k] == 0]
+        support = learn_support(exact, bounds) if options.discrete else Support()
+        direction = cohort.layout.directions.get(name, "rising" if found[k] else "falling")
+        if not options.rescale:
+            bounds = (0.0, 1.0)
+        elif support.discrete:
+            bounds = (support.floor, support.ceiling)
+        scales[name] = learn_scale(values, bounds, rising=direction == "rising", clip=options.clip)
+        supports[name] = support
+    gaps = np.diff(cohort.time)[np.diff(cohort.subject) == 0]
+    design = Design(
+        entry_mean=np.nanmean(cohort.entry),
+        entry_sd=np.nanstd(cohort.entry),
+        time_sd=cohort.time.std(),
+        spacing=np.median(gaps[gaps > 0]),
+    )
+    return Frame(
+        clock=Clock(centre=cohort.time.mean(), unit=design.time_sd),
+        design=design,
+        scales=scales,
+        supports=supports,
+        covariates=learn_covariates(options.formula, cohort.covariates),
+        recruitment=options.recruitment and design.entry_sd > 0.01 * design.time_sd,
+    )
 
 
 def with_blur(subjects: Subjects, theta: Parameters) -> Subjects:
     """Add a rough error of each subject's stage, which the sampler's coordinates adapt to."""
     per_value = (TYPICAL_SLOPE * np.exp(theta["log_speed"] - theta["log_noise"])) ** 2
-    precision = np.bincount(
-        subjects.owner, per_value @ subjects.visits["seen"], len(subjects.counts)
-    )
+    per_visit = per_value @ subjects.visits["seen"]
+    precision = np.bincount(subjects.owner, per_visit, len(subjects.counts))
     return subjects._replace(traits=subjects.traits | {"blur": (precision + 0.01) ** -0.5})
 
 
-def _cells(values: np.ndarray, censored: np.ndarray, scale: Scale) -> dict[str, np.ndarray]:
+def _cells(values: np.ndarray, censored: np.ndarray, scale: Scale, support: Support) -> dict:
     seen = ~np.isnan(values)
-    value = _rounded(np.where(seen, scale.forward(values), 0.5))
-    side = censored if scale.rising else -censored
+    values = np.where(seen, values, scale.centre)
+    lower, upper = support.cells(values)
+    # ">8" on a score of whole points starts where 8 ends.
+    lower, upper = (
+        np.select(
+            [censored < 0, censored > 0], [-np.inf, np.fmin(upper, values + support.step)], lower
+        ),
+        np.select(
+            [censored > 0, censored < 0], [np.inf, np.fmax(lower, values - support.step)], upper
+        ),
+    )
+    value, *ends = (scale.forward(y).clip(-FAR, FAR) for y in (values, lower, upper))
+    lower, upper = ends if scale.rising else ends[::-1]
     if scale.clip:
-        side = np.select([value < 0, value > 1], [-1, 1], side)
-        value = np.clip(value, 0, 1)
-    lower, upper = np.where(side < 0, -FAR, value), np.where(side > 0, FAR, value)
-    return {"value": value, "seen": seen, "lower": lower, "upper": upper}
+        lower = np.where(lower < 0, -FAR, np.minimum(lower, 1))
+        upper = np.where(upper > 1, FAR, np.maximum(upper, 0))
+        value = value.clip(0, 1)
+    return {
+        "value": _rounded(value),
+        "lower": _rounded(lower),
+        "upper": _rounded(upper),
+        "seen": seen,
+    }
 
 
 def _rounded(x: np.ndarray) -> np.ndarray:
     """Without the round-off of a change of unit, which a Markov chain would blow up."""
     return np.round(x, 7).astype(np.float32)
-
-
-def log_jacobian(cohort: Cohort, scales: dict[str, Scale], subjects: Subjects) -> float:
-    """What turns a likelihood in the model's units into one in the table's."""
-    exact = subjects.visits["seen"] & (subjects.visits["lower"] == subjects.visits["upper"])
-    return sum(
-        np.log(np.abs(scale.slope(cohort.values[rows, cohort.markers.index(name)]))).sum()
-        for rows, (name, scale) in zip(exact, scales.items(), strict=True)
-    )

@@ -11,8 +11,9 @@ import pandas as pd
 from decursus.base.errors import InputError
 from decursus.cohort import Cohort, read_history, read_times
 from decursus.course import file, forecast, simulation, subjects, summary
-from decursus.course.fitted import Fitted, Record
-from decursus.course.parameters import parameter_table
+from decursus.course.fitted import Doubt, Fitted, Record
+from decursus.course.parameters import effect_table, parameter_table
+from decursus.geometry.pushforward import Pushforward
 
 Table: TypeAlias = pd.DataFrame | str | PathLike
 History: TypeAlias = Cohort | Table
@@ -44,6 +45,11 @@ class Model:
         return not self.record.doubts if self.record else None
 
     @property
+    def doubts(self) -> tuple[Doubt, ...]:
+        """Each `reason` for a false verdict, with its `remedy`."""
+        return self.record.doubts if self.record else ()
+
+    @property
     def log_likelihood(self) -> float:
         """The marginal log-likelihood of the training table, in the table's own units."""
         return self.record.log_likelihood if self.record else np.nan
@@ -63,9 +69,19 @@ class Model:
         """Estimate, standard error, 95% interval and unit of each parameter."""
         return parameter_table(self.fitted)
 
+    @property
+    def effects(self) -> pd.DataFrame:
+        """The effects of covariates and of the time of entry, with p-values."""
+        return effect_table(self.fitted)
+
+    @property
+    def geometry(self) -> Pushforward:
+        """The learned map from a flat space to the markers' own units, its inverse and metric."""
+        return self.fitted.pushforward()
+
     def summary(self) -> str:
         """The model, the verdict and the parameters, with how to read them."""
-        return summary.summary(self.fitted, self.record, self.parameters)
+        return summary.summary(self.fitted, self.record)
 
     def subjects(self, history: History, *, level: float = 0.9, seed: int = 0) -> pd.DataFrame:
         """Each subject's onset, pace and shifts: posterior medians and intervals."""
@@ -105,12 +121,22 @@ class Model:
         return subjects.time_to(self.fitted, self.read(history), thresholds, level=level, seed=seed)
 
     def simulate(
-        self, *, subjects: int = 200, visits: int = 5, spacing: float | None = None, seed: int = 0
+        self,
+        *,
+        subjects: int = 200,
+        visits: int = 5,
+        spacing: float | None = None,
+        like: History | None = None,
+        seed: int = 0,
     ) -> pd.DataFrame:
-        """A table of new subjects. Visits are as far apart as in training, or `spacing`."""
-        return simulation.simulate(
-            self.fitted, subjects=subjects, visits=visits, spacing=spacing, seed=seed
-        )
+        """A table of new subjects, with their true onset and pace.
+
+        Visits are as far apart as in training, or `spacing`. With `like`, the subjects have that
+        table's visit times, missing values and covariates instead.
+        """
+        if like is None:
+            like = simulation.planned(self.fitted, subjects, visits, spacing, seed)
+        return simulation.simulate(self.fitted, self.read(like), seed)
 
     def read(self, history: History) -> Cohort:
         """A history, read as the training table was."""

@@ -1,6 +1,7 @@
 """How a table's measurements scatter about a subject's curves."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,49 +9,150 @@ from jax import lax
 from jax.tree_util import register_dataclass
 
 from decursus.base.arrays import Tensor, namespace
-from decursus.course.effects import LOG_ROOT_2PI, static
+from decursus.course.drift import Belief, Drift, absorb, carry
+from decursus.course.effects import LOG_ROOT_2PI, Shapes, static
 from decursus.inference.density import Parameters
 
 FAR = 1e3  # stands for an infinite limit, in the model's units
+
+Law = dict[str, Any]
 
 
 @register_dataclass
 @dataclass(frozen=True)
 class Noise:
-    """Gaussian, with an SD for each marker.
+    """value = expected + scale × (deviation + innovation), marker by marker.
 
-    A visit holds each marker's `value` and whether it was `seen`. With `intervals`, a value is
-    only known to lie between `lower` and `upper` wherever those differ.
+    As published, the scale is constant, there is no deviation and innovations are Gaussian. With
+    `spread` the scale depends on the expected value. With `drift` deviations persist between
+    visits. With `tails` innovations follow Johnson's S_U law, a sinh of a Gaussian: unlike
+    Student's it has skew, and its distribution function is cheap. With `intervals` a value is only
+    known to lie between the visit's `lower` and `upper`, wherever those differ.
     """
 
     intervals: bool = static(False)
+    tails: bool = static(False)
+    spread: bool = static(False)
+    drift: bool = static(False)
 
-    def shapes(self, markers: int) -> dict[str, tuple[int, ...]]:
+    def shapes(self, markers: int) -> Shapes:
         """The shape of each parameter."""
-        return {"log_noise": (markers,)}
+        names = ["log_noise"]
+        names += ["log_tail", "skew"] * self.tails
+        names += ["noise_tilt", "noise_bow"] * self.spread
+        names += ["log_drift", "log_memory"] * self.drift
+        return dict.fromkeys(names, (markers,))
 
-    def law(self, theta: Parameters) -> tuple[Tensor, Tensor]:
-        """The log of the SD, and its reciprocal."""
-        return theta["log_noise"], namespace(theta["log_noise"]).exp(-theta["log_noise"])
+    def law(self, theta: Parameters) -> Law:
+        """The parameters in the form that the other methods take."""
+        xp = namespace(theta["log_noise"])
+        law = {"log_noise": theta["log_noise"]}
+        if self.spread:
+            law |= {"tilt": theta["noise_tilt"], "bow": theta["noise_bow"]}
+        if self.tails:
+            tail, lean = xp.exp(theta["log_tail"]), xp.cosh(theta["skew"])
+            law |= {"tail": tail, "stretch": tail * lean}
+            law |= {"skew": theta["skew"], "shift": xp.sinh(theta["skew"])}
+        if self.drift:
+            law["drift"] = Drift(xp.exp(2 * theta["log_drift"]), xp.exp(-theta["log_memory"]))
+        return law
 
-    def score(self, law: tuple, expected: Tensor, visit: dict[str, Tensor]) -> Tensor:
-        """The log density of each marker at one visit."""
-        log_sd, sharpness = law
-        terms = -(((visit["value"] - expected) * sharpness) ** 2) / 2 - log_sd - LOG_ROOT_2PI
+    def begin(self, law: Law, lanes: tuple[int, ...], time: Tensor) -> Belief | None:
+        """What is known of the deviations before any visit, whatever the time."""
+        if not self.drift:
+            return None
+        variance = law["drift"].variance + 0 * time
+        return Belief(namespace(time).zeros((len(variance), *lanes), time.dtype), variance, time)
+
+    def score(
+        self, law: Law, belief: Belief | None, expected: Tensor, visit: dict[str, Tensor]
+    ) -> tuple[Belief | None, Tensor]:
+        """The belief after one visit, and each marker's log density given the earlier ones."""
+        belief = belief and carry(belief, law["drift"], visit["time"])
+        centre, log_scale = self.predictive(law, belief, expected)
+        residual = (visit["value"] - centre) * jnp.exp(-log_scale)
+        normal = self.to_normal(law, residual)
+        terms = -(normal**2) / 2 - log_scale - LOG_ROOT_2PI
+        if self.tails:
+            bent = law["stretch"] * residual + law["shift"]
+            terms -= jnp.log((1 + bent**2) / (1 + law["shift"] ** 2)) / 2
         if self.intervals:
-            limits = ((visit[side] - expected) * sharpness for side in ("lower", "upper"))
-            terms = jnp.where(visit["lower"] < visit["upper"], log_normal_mass(*limits), terms)
-        return visit["seen"] * terms
+            mass = log_normal_mass(*self.limits(law, centre, log_scale, visit))
+            terms = jnp.where(visit["lower"] < visit["upper"], mass, terms)
+        return self.update(law, belief, expected, visit), visit["seen"] * terms
 
-    def measure(self, law: tuple, expected: np.ndarray, normal: np.ndarray) -> np.ndarray:
+    def update(
+        self, law: Law, belief: Belief | None, expected: Tensor, visit: dict[str, Tensor]
+    ) -> Belief | None:
+        """Take a visit into a belief about its time. Heavy tails shrink an outlier's pull."""
+        if belief is None:
+            return None
+        xp = namespace(expected)
+        centre, log_scale = self.predictive(law, belief, expected)
+        if not self.intervals:
+            surprise = self.to_normal(law, (visit["value"] - centre) * xp.exp(-log_scale))
+            return absorb(belief, surprise, visit["seen"])
+        # Close to a Gaussian's mean between two limits, and exact where they meet.
+        a, b = (xp.clip(x, -30, 30) for x in self.limits(law, centre, log_scale, visit))
+        surprise = (a + b + xp.sqrt(a**2 + 2.5) - xp.sqrt(b**2 + 2.5)) / 2
+        return absorb(belief, surprise, visit["seen"])
+
+    def predictive(
+        self, law: Law, belief: Belief | None, expected: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The median of the next measurement, and the log of its scale."""
+        xp, log_scale = namespace(expected), law["log_noise"]
+        if self.spread:
+            level = xp.tanh(2 * expected - 1)  # levels off, so far forecasts keep a sane spread
+            log_scale = log_scale + level * (law["tilt"] + law["bow"] * level)
+        if belief is None:
+            return expected, log_scale
+        centre = expected + xp.exp(log_scale) * belief.mean
+        return centre, log_scale + xp.log(1 + belief.variance) / 2
+
+    def deviation(self, law: Law, expected: np.ndarray) -> np.ndarray:
+        """The SD of a measurement about its expected value."""
+        before = self.begin(law, expected.shape[1:], np.zeros((1, 1)))
+        scale = np.exp(self.predictive(law, before, expected)[1])
+        if not self.tails:
+            return scale
+        growth = np.exp(law["tail"] ** 2)
+        return (
+            scale
+            * np.sqrt((growth - 1) * (growth * np.cosh(2 * law["skew"]) + 1) / 2)
+            / law["stretch"]
+        )
+
+    def limits(self, law: Law, centre: Tensor, log_scale: Tensor, visit: dict) -> list[Tensor]:
+        """The normal scores of the ends of each value's interval."""
+        sharpness = namespace(log_scale).exp(-log_scale)
+        return [
+            self.to_normal(law, (visit[end] - centre) * sharpness) for end in ("lower", "upper")
+        ]
+
+    def to_normal(self, law: Law, residual: Tensor) -> Tensor:
+        """A standardised residual's normal score. The map has value 0 and slope 1 at 0."""
+        if not self.tails:
+            return residual
+        xp, x = namespace(residual), law["stretch"] * residual + law["shift"]
+        side = xp.where(x < 0, xp.float32(-1), xp.float32(1))
+        asinh = side * xp.log(side * x + xp.sqrt(1 + x**2))  # a third of the cost of XLA's own
+        return (asinh - law["skew"]) / law["tail"]
+
+    def measure(
+        self, law: Law, belief: Belief | None, expected: np.ndarray, normal: np.ndarray
+    ) -> np.ndarray:
         """Measurements from standard normal numbers."""
-        return expected + normal / law[1]
+        centre, log_scale = self.predictive(law, belief, expected)
+        if self.tails:
+            normal = (np.sinh(law["tail"] * normal + law["skew"]) - law["shift"]) / law["stretch"]
+        return centre + np.exp(log_scale) * normal
 
 
 def log_normal_mass(lower: Tensor, upper: Tensor) -> Tensor:
     """log(Φ(upper) − Φ(lower)), with a usable gradient however far out the interval lies."""
     near, far = jnp.maximum(lower, -upper), jnp.maximum(upper, -lower)  # mirrored to the right
-    beyond = jnp.maximum(near - 9, 0)  # float32 has no room for less than Φ(−12)
-    near, far = near - beyond, jnp.minimum(far - beyond, 12)
+    beyond = jnp.maximum(near - 7, 0)  # float32 cannot differentiate much smaller masses
+    near, far = jnp.maximum(near - beyond, -9), jnp.minimum(far - beyond, 9)
     mass = (lax.erfc(near * 0.5**0.5) - lax.erfc(far * 0.5**0.5)) / 2
-    return jnp.log(mass + 1e-24) - beyond * (9 + beyond / 2)
+    return jnp.log(mass + 1e-17) - beyond * (7 + beyond / 2)

@@ -5,56 +5,79 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from decursus.base.errors import InputError, unknown
+from decursus.cohort import Layout
+from decursus.course.covariates import additive
 
 MOST_SOURCES = 10
+MOST_FOR_GRID = 6  # markers: with more, a grid has too many nodes near the data
+MOST_FOR_JOINT = 6  # markers: the weights of joint layers grow as their square
 
+PARTS = ("warp", "recruitment", "discrete", "tails", "spread", "drift", "uncertainty")
 PRESETS: dict[str, dict[str, Any]] = {
     "dcm": {},
-    "auto": {},
+    "bending": {"layers": 6},
+    "auto": {"curve": "linear", "clip": False, "sources": None, "joint": None}
+    | dict.fromkeys(PARTS, True),
 }
 
 
 class Options(BaseModel):
-    """Every choice, as resolved. The defaults are those of Disease Course Mapping."""
+    """Every choice. The defaults are Disease Course Mapping's; the data settle any `None`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     preset: str
     curve: Literal["logistic", "linear"] = "logistic"
-    sources: int = Field(ge=0, le=MOST_SOURCES)
+    sources: int | None = Field(ge=0, le=MOST_SOURCES)
     rescale: bool = True
     clip: bool = True
+    layers: int = Field(default=0, ge=0, le=30)
+    width: float = Field(default=0.24, ge=0.001, le=100)
+    kernel: Literal["gaussian", "sobolev"] = "gaussian"
+    control: Literal["grid", "subsample"] = "grid"
+    warp: bool = False
+    joint: bool | None = False
+    formula: str = Field(default="", max_length=1000)
+    recruitment: bool = False
+    discrete: bool = False
+    tails: bool = False
+    spread: bool = False
+    drift: bool = False
+    uncertainty: bool = False
     onset_at: dict[str, float] | None = Field(default=None, min_length=1, max_length=1)
     iterations: int = Field(default=600, ge=1)
     seed: int = Field(default=0, ge=0)
 
 
-def resolve(preset: str, given: dict[str, Any], markers: tuple[str, ...]) -> Options:
+def resolve(preset: str, given: dict[str, Any], layout: Layout) -> Options:
     """The user's choices over the preset's. `None` leaves a choice to the preset."""
     if preset not in PRESETS:
         raise unknown("preset", preset, PRESETS)
     for name in given.keys() - Options.model_fields.keys():
         raise unknown("option", name, Options.model_fields)
+    markers = len(layout.markers)
+    defaults = {
+        "preset": preset,
+        "sources": min(markers - 1, round(markers**0.5), 6),
+        "control": "grid" if markers <= MOST_FOR_GRID else "subsample",
+        "formula": additive(layout.covariates),
+    }
     chosen = {name: value for name, value in given.items() if value is not None}
-    defaults = {"preset": preset, "sources": min(len(markers) - 1, _usual_sources(len(markers)))}
     try:
         options = Options.model_validate(defaults | PRESETS[preset] | chosen)
     except ValidationError as error:
         first = error.errors()[0]
-        name = str(first["loc"][0])
+        problem = f"{first['loc'][0]}={first['input']!r} is not valid. {first['msg']}"
+        raise InputError(f"Option {problem}.") from None
+    if (options.sources or 0) >= markers:
         raise InputError(
-            f"Option {name}={first['input']!r} is not valid. {first['msg']}."
-        ) from None
-    if options.sources >= len(markers):
-        raise InputError(
-            f"With {len(markers)} marker(s) there is room for {len(markers) - 1} source(s), since "
-            f"one direction belongs to the course itself. Lower sources={options.sources}."
+            f"With {markers} marker(s) there is room for {markers - 1} source(s), since one "
+            f"direction belongs to the course itself. Lower sources={options.sources}."
         )
-    for name in (options.onset_at or {}).keys() - set(markers):
-        raise unknown("marker", name, markers)
+    if not 2 <= markers <= MOST_FOR_JOINT:
+        if options.joint:
+            raise InputError(f"Joint layers need 2 to {MOST_FOR_JOINT} markers. Set joint=False.")
+        options = options.model_copy(update={"joint": False})
+    for name in (options.onset_at or {}).keys() - set(layout.markers):
+        raise unknown("marker", name, layout.markers)
     return options
-
-
-def _usual_sources(markers: int) -> int:
-    """About √markers, as is customary, and few enough for the sampler to mix well."""
-    return min(round(markers**0.5), 6)

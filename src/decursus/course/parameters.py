@@ -1,17 +1,18 @@
 """The parameters in the table's own units, with standard errors by the delta method."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from decursus.course.fitted import Fitted
 from decursus.course.trajectory import orthogonal
 from decursus.inference.density import Parameters, flatten, on_lanes, unflatten
 
 NUDGE = 0.01  # in standard errors
+STEP = 1e-3  # of other numerical derivatives
 
 
 class Quantity(NamedTuple):
@@ -25,11 +26,25 @@ class Quantity(NamedTuple):
 
 def parameter_table(fitted: Fitted) -> pd.DataFrame:
     """Estimate, standard error, 95% interval and unit of each parameter."""
+    return _table(fitted, (_timing, _effects, _markers, _noise, _sources))
+
+
+def effect_table(fitted: Fitted) -> pd.DataFrame:
+    """The covariates' rows of that table, with Wald tests. No effect on pace is a ratio of 1."""
+    table = _table(fitted, (_effects,))
+    z = table.estimate / table.se
+    ratios = table.index.str.startswith("pace[")
+    z[ratios] *= np.log(table.estimate[ratios].astype(float))
+    return table.assign(p=2 * ndtr(-np.abs(z.astype(float))))
+
+
+def _table(fitted: Fitted, groups: Iterable[Callable[..., Iterator[Quantity]]]) -> pd.DataFrame:
     nudges = NUDGE * np.hstack([np.zeros((len(fitted.root), 1)), fitted.root, -fitted.root])
     theta = unflatten((flatten(fitted.theta)[:, None] + nudges)[:, None], fitted.theta)
-    rows = {each.name: _row(each) for each in quantities(fitted, theta)}
-    columns = ["estimate", "se", "lower", "upper", "unit"]
-    return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("parameter")
+    stage = fitted.onset_stage(theta)
+    found = [each for group in groups for each in group(fitted, theta, stage)]
+    names = pd.Index([each.name for each in found], dtype=str, name="parameter")
+    return pd.DataFrame(map(_row, found), names, ["estimate", "se", "lower", "upper", "unit"])
 
 
 def _row(quantity: Quantity) -> tuple[float, float, float, float, str]:
@@ -41,46 +56,86 @@ def _row(quantity: Quantity) -> tuple[float, float, float, float, str]:
     return estimate, se, lower, upper, quantity.unit
 
 
-def quantities(fitted: Fitted, theta: Parameters) -> Iterator[Quantity]:
-    """Everything that is reported, for parameters that end in the axes (1, variants)."""
-    stage, unit = fitted.onset_stage(theta), fitted.layout.unit
-    yield from _timing(fitted, theta, stage)
-
-    def own(scaled: np.ndarray) -> np.ndarray:
-        return fitted.to_table(scaled, bounded=False)
-
-    step = 1e-3
-    value, before, after = (own(fitted.typical(stage + h, theta)) for h in (0, -step, step))
-    rate = (after - before) / (2 * step * fitted.clock.unit)
-    # The SD is not constant on a power scale, so it is given at the marker's median.
-    noise = [
-        np.exp(theta["log_noise"][fitted.axis(name)]) / abs(scale.slope(np.array(scale.centre)))
-        for name, scale in ((name, fitted.scales[name]) for name in fitted.markers)
-    ]
-    for k, name in enumerate(fitted.markers):
-        yield Quantity(f"at_onset[{name}]", value[k], name)
-    for k, name in enumerate(fitted.markers):
-        yield Quantity(f"rate[{name}]", rate[k], f"{name} / {unit}")
-    for k, name in enumerate(fitted.markers):
-        yield Quantity(f"noise[{name}]", noise[k], name, positive=True)
-    for number, axis in enumerate(principal_sources(fitted), 1):
-        above, below = (
-            own(fitted.course.expected(theta, fitted.nobody()._replace(sources=h * axis), stage))
-            for h in (step, -step)
-        )
-        for k, name in enumerate(fitted.markers):
-            yield Quantity(f"source_{number}[{name}]", (above - below)[k] / (2 * step), name)
-
-
 def _timing(fitted: Fitted, theta: Parameters, stage: np.ndarray) -> Iterator[Quantity]:
-    """An anchor Δ past the model's own onset is reached Δ/pace later, and 1/pace is log-normal."""
-    delay, variance = stage - theta["onset"], np.exp(2 * theta["pace_spread"])
-    mean = theta["onset"] + delay * np.exp(variance / 2)
-    spread = np.exp(2 * theta["onset_spread"]) + delay**2 * np.exp(variance) * np.expm1(variance)
-    unit = fitted.layout.unit
-    yield Quantity("onset_mean", fitted.clock.inverse(mean), unit)
+    """An anchor Δ past the model's own onset is reached Δ/pace later, and 1/pace is log-normal.
+
+    The spreads include what goes with the time of entry, but not what covariates explain.
+    """
+    design, delay, unit = fitted.frame.design, stage - theta["onset"], fitted.layout.unit
+    with_onset, with_pace = (
+        theta[name][0] * design.entry_sd / design.time_sd if fitted.frame.recruitment else 0.0
+        for name in ("onset_by", "pace_by")
+    )
+    variance = np.exp(2 * theta["pace_spread"]) + with_pace**2
+    later = delay * np.exp(variance / 2)
+    spread = np.exp(2 * theta["onset_spread"]) + with_onset * (with_onset - 2 * later * with_pace)
+    spread = spread + later**2 * np.expm1(variance)
+    yield Quantity("onset_mean", fitted.clock.inverse(theta["onset"] + later), unit)
     yield Quantity("onset_sd", fitted.clock.unit * np.sqrt(spread), unit, positive=True)
     yield Quantity("log_pace_sd", np.sqrt(variance), "log ratio", positive=True)
+
+
+def _effects(fitted: Fitted, theta: Parameters, stage: np.ndarray) -> Iterator[Quantity]:
+    """Of one more unit of each regressor, at the cohort's average."""
+    frame, unit = fitted.frame, fitted.layout.unit
+    spreads = [("entry", frame.design.time_sd)] * frame.recruitment
+    spreads += [(name, spread) for name, (_, spread) in frame.covariates.columns.items()]
+    later = (stage - theta["onset"]) * np.exp(np.exp(2 * theta["pace_spread"]) / 2)
+    for j, (name, spread) in enumerate(spreads):
+        onset = (theta["onset_by"][j] - later * theta["pace_by"][j]) * fitted.clock.unit
+        yield Quantity(f"onset[{name}]", onset / spread, unit)
+        yield Quantity(f"pace[{name}]", np.exp(theta["pace_by"][j] / spread), "ratio", True)
+        axis = np.eye(len(spreads))[j, :, None, None]
+        shifts = _response(fitted, theta, stage, "covariates", axis) / spread
+        for marker, shift in zip(fitted.markers, shifts, strict=True):
+            if len(shifts) > 1:
+                yield Quantity(f"shift[{name}, {marker}]", shift, marker)
+
+
+def _markers(fitted: Fitted, theta: Parameters, stage: np.ndarray) -> Iterator[Quantity]:
+    values = fitted.to_table(fitted.typical(stage, theta), bounded=False)
+    rates = _response(fitted, theta, stage, "stage", np.ones(())) / fitted.clock.unit
+    for name, value in zip(fitted.markers, values, strict=True):
+        yield Quantity(f"at_onset[{name}]", value, name)
+    for name, rate in zip(fitted.markers, rates, strict=True):
+        yield Quantity(f"rate[{name}]", rate, f"{name} / {fitted.layout.unit}")
+
+
+def _noise(fitted: Fitted, theta: Parameters, _: np.ndarray) -> Iterator[Quantity]:
+    """The SD need not be constant, so it is given at the marker's median."""
+    noise, scales = fitted.course.observation, [fitted.scales[k] for k in fitted.frame.markers]
+    medians = np.reshape([scale.forward(np.array(scale.centre)) for scale in scales], (-1, 1, 1))
+    slopes = np.reshape([scale.slope(np.array(scale.centre)) for scale in scales], (-1, 1, 1))
+    law = noise.law(theta)
+    rows = {"noise": (noise.deviation(law, medians) / np.abs(slopes), "")}
+    if noise.tails:
+        rows["tails"] = (law["tail"], "0 is Gaussian")
+    if noise.drift:
+        rows["drift"] = (np.sqrt(law["drift"].variance), "ratio")
+        rows["memory"] = (fitted.clock.unit / law["drift"].rate, fitted.layout.unit)
+    for kind, (values, unit) in rows.items():
+        for name in fitted.markers:
+            yield Quantity(f"{kind}[{name}]", values[fitted.axis(name)], unit or name, True)
+
+
+def _sources(fitted: Fitted, theta: Parameters, stage: np.ndarray) -> Iterator[Quantity]:
+    for number, axis in enumerate(principal_sources(fitted), 1):
+        shifts = _response(fitted, theta, stage, "sources", axis)
+        for name, shift in zip(fitted.markers, shifts, strict=True):
+            yield Quantity(f"source_{number}[{name}]", shift, name)
+
+
+def _response(
+    fitted: Fitted, theta: Parameters, stage: np.ndarray, effect: str, axis: np.ndarray
+) -> np.ndarray:
+    """The derivative of the typical subject's markers at a stage, along one of their effects."""
+    above, below = (
+        fitted.course.expected(theta, fitted.nobody()._replace(**{effect: h * axis}), stage)
+        for h in (STEP, -STEP)
+    )
+    return (fitted.to_table(above, bounded=False) - fitted.to_table(below, bounded=False)) / (
+        2 * STEP
+    )
 
 
 def principal_sources(fitted: Fitted) -> np.ndarray:

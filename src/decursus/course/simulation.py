@@ -4,45 +4,84 @@ import numpy as np
 import pandas as pd
 
 from decursus.base.errors import InputError
-from decursus.cohort import Layout
-from decursus.cohort.times import from_axis
+from decursus.cohort import Cohort
+from decursus.course.drift import carry
+from decursus.course.effects import Effects
 from decursus.course.fitted import Fitted
-from decursus.inference.density import on_lanes
+from decursus.inference.density import Subjects, on_lanes, starts
 
 MOST_VALUES = 50_000_000
 
 
-def simulate(
-    fitted: Fitted, *, subjects: int, visits: int, spacing: float | None, seed: int
-) -> pd.DataFrame:
-    """Subjects who enter as the training cohort did, with their true onset and pace."""
-    spacing = fitted.design.spacing if spacing is None else spacing
+def planned(fitted: Fitted, subjects: int, visits: int, spacing: float | None, seed: int) -> Cohort:
+    """Evenly spaced visits of subjects who enter as the training cohort did."""
+    design, layout = fitted.frame.design, fitted.layout
+    spacing = design.spacing if spacing is None else spacing
     if not (subjects >= 1 and visits >= 1 and 0 < spacing < np.inf and seed >= 0):
         raise InputError("subjects, visits and spacing must be positive, and seed not negative.")
-    if subjects * visits * len(fitted.markers) > MOST_VALUES:
+    if subjects * visits * len(layout.markers) > MOST_VALUES:
         raise InputError(f"That is more than {MOST_VALUES:,} values. Ask for fewer subjects.")
-    rng = np.random.default_rng(seed)
-    entry = rng.normal(fitted.design.entry_mean, fitted.design.entry_sd, (subjects, 1))
-    time = entry + spacing * np.arange(visits)
-    traits = {"pivot": fitted.clock.forward(entry), "blur": np.zeros(())}
-    course, theta = fitted.course, on_lanes(fitted.theta)
-    normal = rng.standard_normal((2 + course.population.sources, subjects, 1))
-    effects = course.population.effects(
-        theta, course.population.draw(theta, normal, traits), traits
+    if layout.covariates:
+        raise InputError(
+            "This model has covariates, and holds nobody's values of them. Give a table of visits "
+            "to imitate, with like= (--like)."
+        )
+    entry = np.random.default_rng([seed, 1]).normal(design.entry_mean, design.entry_sd, subjects)
+    time = np.add.outer(entry, spacing * np.arange(visits)).ravel()
+    values = np.zeros((len(time), len(layout.markers)))
+    subject, origins = np.repeat(np.arange(subjects), visits), entry if layout.elapsed else None
+    return Cohort(layout, np.arange(subjects) + 1, subject, time, values, values, origins=origins)
+
+
+def simulate(fitted: Fitted, plan: Cohort, seed: int) -> pd.DataFrame:
+    """New subjects with the plan's times, gaps and covariates, and their true onset and pace."""
+    rng, subjects = np.random.default_rng(seed), fitted.frame.encode(plan)
+    effects = draw_effects(fitted, subjects, rng, 1)
+    values = np.where(
+        np.isnan(plan.values.T), np.nan, observe(fitted, subjects, effects, rng)[..., 0]
     )
-    expected = course.expected(theta, effects, fitted.clock.forward(time))
-    law, noise = course.observation.law(theta), rng.standard_normal(expected.shape)
-    values = fitted.to_table(course.observation.measure(law, expected, noise))
-    onset = fitted.clock.inverse(effects.time_at(fitted.onset_stage().item()))
-    label = np.arange(1, subjects + 1)[:, None]
-    columns = dict.fromkeys(fitted.layout.subject, label) | _time_columns(fitted.layout, time)
+    who = plan.subject
+    columns = dict(plan.subject_columns(who).items()) | plan.time_columns(who, plan.time)
+    columns |= {name: x.to_numpy()[who] for name, x in plan.covariates.items()}
     columns |= dict(zip(fitted.markers, values, strict=True))
-    columns |= {"true_onset": onset, "true_pace": effects.pace}
-    return pd.DataFrame({k: np.broadcast_to(x, time.shape).ravel() for k, x in columns.items()})
+    onset = fitted.clock.inverse(effects.time_at(fitted.onset_stage()))
+    return pd.DataFrame(columns | {"true_onset": onset[who, 0], "true_pace": effects.pace[who, 0]})
 
 
-def _time_columns(layout: Layout, time: np.ndarray) -> dict[str, np.ndarray]:
-    """Times in the training table's own form, so that the model can read them back."""
-    origin = np.broadcast_to(time[:, :1], time.shape) if layout.elapsed else np.zeros(time.shape)
-    columns = from_axis(layout, time.ravel(), origin.ravel())
-    return {name: np.reshape(column, time.shape) for name, column in columns.items()}
+def draw_effects(
+    fitted: Fitted, subjects: Subjects, rng: np.random.Generator, copies: int
+) -> Effects:
+    """From the prior, ending in the axes (subjects, copies)."""
+    theta, population = on_lanes(fitted.theta), fitted.course.population
+    traits = {name: x[..., None] for name, x in subjects.traits.items()} | {"blur": np.zeros(())}
+    normal = rng.standard_normal((2 + population.sources, len(subjects.counts), copies))
+    return population.effects(theta, population.draw(theta, normal, traits), traits)
+
+
+def observe(
+    fitted: Fitted, subjects: Subjects, effects: Effects, rng: np.random.Generator
+) -> np.ndarray:
+    """What is recorded at each visit, (markers, visits, copies), in the user's units and order."""
+    course, theta, counts = fitted.course, on_lanes(fitted.theta), subjects.counts
+    noise, law = course.observation, course.observation.law(theta)
+    time, copies = subjects.visits["time"][:, None], effects.pace.shape[-1]
+    expected = course.expected(theta, effects.take(subjects.owner), time)
+    values = np.empty(expected.shape)
+    users_order = [fitted.markers.index(name) for name in fitted.frame.markers]
+    active = np.argsort(-counts, kind="stable")
+    belief = noise.begin(law, (len(active), copies), np.zeros((len(active), 1)))
+    for j in range(counts.max()):
+        active = active[counts[active] > j]
+        rows = starts(counts)[active] + j
+        if belief:
+            belief = belief._make(x[..., : len(rows), :] for x in belief)
+            belief = carry(belief, law["drift"], time[rows])
+        here = expected[:, rows]
+        values[:, rows] = fitted.recorded(
+            noise.measure(law, belief, here, rng.standard_normal(here.shape))
+        )
+        if belief:
+            visit = fitted.frame.cells(values[:, rows][users_order], np.zeros(here.shape))
+            seen = subjects.visits["seen"][:, rows, None]
+            belief = noise.update(law, belief, here, visit | {"seen": seen})
+    return values

@@ -1,55 +1,80 @@
 """Subjects' posteriors: onset, pace, shifts, and when a marker will cross a threshold."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from decursus.base.arrays import Tensor
 from decursus.base.errors import InputError
 from decursus.cohort import Cohort
+from decursus.course.density import Course
 from decursus.course.effects import Effects
 from decursus.course.fitted import Fitted
-from decursus.course.frame import encode, with_blur
+from decursus.course.frame import with_blur
 from decursus.inference.blocks import Part
-from decursus.inference.density import Parameters, on_lanes
+from decursus.inference.density import Parameters, Subjects, on_lanes
 from decursus.inference.posterior import over_posteriors
-from decursus.inference.scores import single
 
 DRAWS = 1024
 SIDES = ("", "_lower", "_upper")
 
 
 class Posterior(NamedTuple):
-    """Draws for the subjects in `members`. Arrays end in (subjects, draws)."""
+    """Draws z, (effects, subjects, draws), for the `members` of a cohort.
+
+    When the parameters move by a step, z moves by `response @ step`.
+    """
 
     members: np.ndarray
+    subjects: Subjects
+    course: Course
     theta: Parameters
-    effects: Effects
+    z: np.ndarray
+    response: Tensor
     rng: np.random.Generator
+
+    @property
+    def effects(self) -> Effects:
+        """The draws, ending in the axes (subjects, draws)."""
+        traits = single({name: x[..., None] for name, x in self.subjects.traits.items()})
+        return self.course.population.effects(self.theta, self.z, traits)
 
 
 Summary = Callable[[Posterior], tuple[np.ndarray, np.ndarray]]
 
 
 def summarise_posteriors(
-    summary: Summary, fitted: Fitted, history: Cohort, *, seed: int, draws: int = DRAWS
+    summary: Summary,
+    fitted: Fitted,
+    history: Cohort,
+    *,
+    seed: int,
+    draws: int = DRAWS,
+    respond: bool = False,
 ) -> np.ndarray:
     """Collect `positions, results = summary(posterior)` over blocks, along the last axis."""
-    subjects = with_blur(encode(history, fitted.scales, fitted.clock), fitted.theta)
-    observation = replace(fitted.course.observation, intervals=bool(history.censored.any()))
-    course = replace(fitted.course, observation=observation)
-    theta = on_lanes(single(fitted.theta))
+    subjects = with_blur(fitted.frame.encode(history), fitted.theta)
+    course, theta = (
+        fitted.course.censored(bool(history.censored.any())),
+        on_lanes(single(fitted.theta)),
+    )
 
-    def of_block(part: Part, z: np.ndarray, rng: np.random.Generator) -> tuple:
-        traits = single({name: x[..., part.members, None] for name, x in subjects.traits.items()})
-        effects = course.population.effects(theta, z, traits)
-        return summary(Posterior(part.members, theta, effects, rng))
+    def of_block(part: Part, z: np.ndarray, response: Tensor, rng: np.random.Generator) -> tuple:
+        own = subjects.take(part.members)
+        return summary(Posterior(part.members, own, course, theta, z, response, rng))
 
-    pieces = over_posteriors(of_block, course, fitted.theta, subjects, draws=draws, seed=seed)
+    pieces = over_posteriors(
+        of_block, course, fitted.theta, subjects, draws=draws, seed=seed, respond=respond
+    )
     positions, results = (np.concatenate(x, axis=-1) for x in zip(*pieces, strict=True))
     return results[..., np.argsort(positions)]
+
+
+def single(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """In single precision, which halves the work on draws."""
+    return {name: np.asarray(value, np.float32) for name, value in arrays.items()}
 
 
 def quantiles(draws: np.ndarray, level: float) -> np.ndarray:
@@ -72,7 +97,7 @@ def place(fitted: Fitted, history: Cohort, *, level: float, seed: int) -> pd.Dat
 
     onset, pace, *at_onset = summarise_posteriors(summary, fitted, history, seed=seed, draws=512)
     found = {"onset": fitted.clock.inverse(onset), "pace": pace.astype(float)}
-    if fitted.course.population.sources:
+    if len(fitted.markers) > 1:
         shifts = fitted.to_table(np.array(at_onset)) - fitted.to_table(fitted.typical(stage))
         for marker, shift in zip(fitted.markers, shifts, strict=True):
             found[f"shift_{marker}"] = in_order(shift)
@@ -93,7 +118,7 @@ def time_to(
         raise InputError('Give at least one threshold, such as {"MMSE": 24}.')
 
     def summary(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
-        _, theta, effects, _ = posterior
+        theta, effects = posterior.theta, posterior.effects
         times = [fitted.crossing(theta, effects, *item) for item in thresholds.items()]
         return posterior.members, quantiles(np.array(times), level)
 

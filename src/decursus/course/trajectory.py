@@ -8,45 +8,104 @@ import numpy as np
 from jax.tree_util import register_dataclass
 
 from decursus.base.arrays import Tensor, apply, namespace, total
-from decursus.course.effects import Effects, static
+from decursus.course.effects import Effects, Shapes, static
+from decursus.geometry.layers import Layers
+from decursus.geometry.warps import shear, unwarp, warp
 from decursus.inference.density import Parameters, flatten
 
+PIECES = 16  # of a marker's warp
+BUMPS = 6  # in the bend that one marker gives another
 
-class Line(NamedTuple):
-    """x(t) = position + velocity t, for each marker."""
+
+class Path(NamedTuple):
+    """x(t) = position + velocity t for each marker, and the learned weights of Φ."""
 
     position: Tensor
     velocity: Tensor
+    weights: Parameters
 
 
 @register_dataclass
 @dataclass(frozen=True)
 class Curves:
-    """Φ(level + v stage + A s), with the columns of A orthogonal to v."""
+    """Φ(level + v stage + A s + B covariates), with the shifts orthogonal to v.
 
+    Φ warps each marker, lets the markers bend one another, applies the plain curve, and then the
+    published kernel layers. All but the plain curve are optional. The first two act on `span`,
+    the (2, markers) range of the data on the line.
+    """
+
+    span: Tensor
+    layers: Layers | None = None
     curve: str = static("logistic")
+    warp: bool = static(False)
+    joint: bool = static(False)
 
-    def shapes(self, markers: int, sources: int) -> dict[str, tuple[int, ...]]:
+    def shapes(self, markers: int, sources: int, covariates: int) -> Shapes:
         """The shape of each parameter."""
-        return {"level": (markers,), "log_speed": (markers,), "mixing": (markers, sources)}
+        return {
+            "level": (markers,),
+            "log_speed": (markers,),
+            "mixing": (markers, sources),
+            "shift_by": (markers, covariates),
+            **(
+                {"warp": (markers, PIECES), "lift": (markers,), "log_gain": (markers,)}
+                if self.warp
+                else {}
+            ),
+            **({"coupling": (markers, markers - 1, BUMPS)} if self.joint else {}),
+        }
 
-    def path(self, theta: Parameters, effects: Effects) -> Line:
+    def path(self, theta: Parameters, effects: Effects) -> Path:
         """A subject's line."""
         speed = namespace(theta["log_speed"]).exp(theta["log_speed"])
-        shift = orthogonal(apply(theta["mixing"], effects.sources), speed)
-        return Line(theta["level"] + speed * effects.stage + shift, speed * effects.pace)
+        shift = apply(theta["mixing"], effects.sources) + apply(
+            theta["shift_by"], effects.covariates
+        )
+        position = theta["level"] + speed * effects.stage + orthogonal(shift, speed)
+        return Path(position, speed * effects.pace, self.weights(theta))
 
-    def at(self, path: Line, time: Tensor) -> Tensor:
+    def at(self, path: Path, time: Tensor) -> Tensor:
         """The markers at a time."""
-        x = path.position + path.velocity * time
-        # The line is the logistic curve's tangent, so that both have parameters of one size.
-        return 0.5 + (namespace(x).tanh(x / 2) / 2 if self.curve == "logistic" else x / 4)
+        return self.forward(path.weights, path.position + path.velocity * time)
 
-    def straighten(self, y: np.ndarray) -> np.ndarray:
-        """About where on the line values lie, for a first guess."""
-        if self.curve == "linear":
-            return 4 * y - 2
-        return 2 * np.arctanh(np.clip(2 * y - 1, -0.92, 0.92))
+    def weights(self, theta: Parameters) -> Parameters:
+        """What `forward` and `inverse` need of the parameters."""
+        weights = {"coupling": theta["coupling"]} if self.joint else {}
+        if self.warp:
+            exp = namespace(theta["warp"]).exp
+            weights |= {"rises": exp(theta["warp"].swapaxes(0, 1)), "gain": exp(theta["log_gain"])}
+            weights["lift"] = theta["lift"] / 4 + (1 - weights["gain"]) / 2
+        return weights
+
+    def forward(self, weights: Parameters, x: Tensor) -> Tensor:
+        """Φ."""
+        if weights:
+            low, high = self.span[..., None, None].astype(x.dtype)
+            x = (x - low) / (high - low)
+            x = weights["lift"] + weights["gain"] * warp(x, weights["rises"]) if self.warp else x
+            x = shear(x, weights["coupling"]) if self.joint else x
+            x = low + (high - low) * x
+        # The line is the logistic curve's tangent, so that both have parameters of one size.
+        y = 0.5 + (namespace(x).tanh(x / 2) / 2 if self.curve == "logistic" else x / 4)
+        return self.layers(y) if self.layers else y
+
+    def inverse(self, weights: Parameters, y: np.ndarray) -> np.ndarray:
+        """Φ⁻¹."""
+        x = straighten(self.layers.inverse(y) if self.layers else y, self.curve, margin=0)
+        low, high = self.span[..., None, None]
+        x = (x - low) / (high - low)
+        x = shear(x, weights["coupling"], back=True) if self.joint else x
+        if self.warp:
+            x = unwarp((x - weights["lift"]) / weights["gain"], weights["rises"])
+        return low + (high - low) * x
+
+
+def straighten(y: np.ndarray, curve: str, margin: float = 0.04) -> np.ndarray:
+    """The inverse of the plain curve, for values kept a margin away from its asymptotes."""
+    if curve == "linear":
+        return 4 * y - 2
+    return 2 * np.arctanh(2 * np.clip(y, margin, 1 - margin) - 1)
 
 
 def orthogonal(shift: Tensor, speed: Tensor) -> Tensor:
@@ -55,10 +114,20 @@ def orthogonal(shift: Tensor, speed: Tensor) -> Tensor:
 
 
 def gauge(theta: Parameters) -> np.ndarray:
-    """The changes to A that change nothing: adding v to a column, and turning two columns."""
-    mixing, unit = theta["mixing"], np.eye(theta["mixing"].shape[1])
-    changes = [np.outer(np.exp(theta["log_speed"]), column) for column in unit]
-    changes += [mixing @ (np.outer(a, b) - np.outer(b, a)) for a, b in combinations(unit, 2)]
+    """The changes that change nothing: adding v to a column of A or B, and turning two of A's.
+
+    A warp can undo any change of its marker's level and speed, so those then stay as they start.
+    """
+    changes = [
+        {name: np.outer(np.exp(theta["log_speed"]), column)}
+        for name in ("mixing", "shift_by")
+        for column in np.eye(theta[name].shape[1])
+    ]
+    changes += [
+        {"mixing": theta["mixing"] @ (np.outer(a, b) - np.outer(b, a))}
+        for a, b in combinations(np.eye(theta["mixing"].shape[1]), 2)
+    ]
+    if "warp" in theta:
+        changes += [{k: row} for k in ("level", "log_speed") for row in np.eye(len(theta["level"]))]
     zero = {name: np.zeros_like(value) for name, value in theta.items()}
-    rows = [flatten(zero | {"mixing": change}) for change in changes]
-    return np.reshape(rows, (-1, len(flatten(theta))))
+    return np.reshape([flatten(zero | change) for change in changes], (-1, len(flatten(theta))))

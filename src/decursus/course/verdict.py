@@ -5,17 +5,18 @@ from scipy.special import ndtr
 
 from decursus.cohort.trends import within_subjects
 from decursus.course.fitted import Doubt
+from decursus.course.start import seen_values
 from decursus.inference.density import Subjects
 from decursus.inference.saem import Ascent
 
 
-def judge(ascent: Ascent, subjects: Subjects, markers: list[str]) -> tuple[Doubt, ...]:
+def judge(ascent: Ascent, markers: list[str]) -> tuple[Doubt, ...]:
     """The data's shortcomings come first, since more iterations would not cure them."""
-    return (*_of_trends(subjects, markers), *of_run(ascent))
+    return (*_of_trends(ascent.problem.subjects, markers), *of_run(ascent))
 
 
 def _of_trends(subjects: Subjects, markers: list[str]) -> list[Doubt]:
-    values = np.where(subjects.visits["seen"], subjects.visits["value"], np.nan).T
+    values = seen_values(subjects)
     _, z, tests = within_subjects(subjects.owner, subjects.visits["time"].astype(float), values)
     clear = 2 * ndtr(-np.abs(z)) < 0.05 / tests
     if not clear.any():

@@ -30,6 +30,7 @@ class Curvature(NamedTuple):
 
     matrix: np.ndarray = np.zeros(())
     outline: np.ndarray = np.zeros(())
+    scores: np.ndarray = np.zeros(())
     whole: tuple[Probe, ...] = ()
     recent: tuple[Probe, ...] = ()
 
@@ -39,8 +40,10 @@ def update(
 ) -> Curvature:
     """Take in the scores at the last of the iterates."""
     iteration = len(iterates) - 1
-    rate = max(0.1, 3 / (iteration + 5)) if iteration else 1.0
-    outline = past.outline + rate * (_outer_product(all_scores(walks)) - past.outline)
+    rate = max(0.25, 3 / (iteration + 5)) if iteration else 1.0
+    # Monte Carlo noise inflates the product, so each subject's score is averaged first.
+    scores = past.scores + max(0.25, 4 / (iteration + 4)) * (all_scores(walks) - past.scores)
+    outline = past.outline + rate * (_outer_product(scores, problem.free) - past.outline)
     stiffness, whole, recent = problem.stiffness(theta), past.whole, past.recent
 
     def probe(axes: np.ndarray, floor: float) -> Probe:
@@ -53,11 +56,13 @@ def update(
         pull = matrix @ (probe.axes @ turn @ principal)
         return matrix + pull * (np.maximum(np.abs(ratios), probe.floor) - 1) @ pull.T
 
-    if problem.size < 3 * len(outline) and iteration % 16 == 4:
+    if problem.is_scarce and iteration % 16 == 4:
         whole, recent = (probe(inverse_root(outline + stiffness), 0.03),), ()
     elif iteration >= 8 and iteration % 4 == 0:
         recent = (*recent[-2:], probe(_recent_moves(iterates, past.matrix), 0.3))
-    return Curvature(reduce(corrected, whole + recent, outline + stiffness), outline, whole, recent)
+    return Curvature(
+        reduce(corrected, whole + recent, outline + stiffness), outline, scores, whole, recent
+    )
 
 
 def inverse_root(matrix: np.ndarray) -> np.ndarray:
@@ -65,11 +70,11 @@ def inverse_root(matrix: np.ndarray) -> np.ndarray:
     return np.linalg.inv(np.linalg.cholesky(matrix)).T
 
 
-def _outer_product(scores: np.ndarray) -> np.ndarray:
+def _outer_product(scores: np.ndarray, free: int) -> np.ndarray:
     """n scores span n directions at most, so some of the diagonal fills the others."""
-    count, size = scores.shape
+    count = len(scores)
     product = count * np.cov(scores.T, bias=True)
-    return product + min(0.3, 0.1 * (size / count) ** 2) * np.diag(np.diag(product))
+    return product + min(0.3, 0.1 * (free / count) ** 2) * np.diag(np.diag(product))
 
 
 def _recent_moves(iterates: list[np.ndarray], metric: np.ndarray) -> np.ndarray:

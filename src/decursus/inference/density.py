@@ -5,6 +5,7 @@ length 1. Whatever is summed then lies on a leading axis, and the CPU works on w
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -12,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.tree_util import register_dataclass
 
 Parameters = dict[str, Any]
 
@@ -76,6 +78,26 @@ def unflatten(vector: Any, like: Parameters) -> Parameters:
         theta[name] = vector[start:stop].reshape(np.shape(like[name]) + vector.shape[1:])
         start = stop
     return theta
+
+
+@register_dataclass
+@dataclass(frozen=True)
+class Packed:
+    """Parameters on their way into compiled code, where each separate array costs a transfer."""
+
+    vector: Any
+    shapes: tuple[tuple[str, tuple[int, ...]], ...] = field(metadata={"static": True})
+
+    @property
+    def theta(self) -> Parameters:
+        """The parameters by name."""
+        return unflatten(self.vector, {name: np.empty(shape) for name, shape in self.shapes})
+
+
+def pack(theta: Parameters) -> Packed:
+    """In the engine's single precision, on the device."""
+    shapes = tuple((name, np.shape(theta[name])) for name in sorted(theta))
+    return Packed(jax.device_put(flatten(theta).astype(np.float32)), shapes)
 
 
 def on_lanes(theta: Parameters) -> Parameters:

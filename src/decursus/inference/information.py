@@ -6,7 +6,6 @@ import numpy as np
 
 from decursus.inference.curvature import inverse_root
 from decursus.inference.louis import observed_information
-from decursus.inference.problem import Problem
 from decursus.inference.saem import Ascent
 from decursus.inference.scores import Walk, advance
 
@@ -22,9 +21,14 @@ class Uncertainty(NamedTuple):
     walks: list[Walk]
 
 
-def uncertainty(problem: Problem, ascent: Ascent) -> Uncertainty:
+def uncertainty(ascent: Ascent) -> Uncertainty:
     """Invert the observed information, from about 400 subjects' worth of draws."""
-    theta, walks, root = ascent.theta, ascent.walks, inverse_root(ascent.curvature)
+    problem, theta, walks, root = (
+        ascent.problem,
+        ascent.theta,
+        ascent.walks,
+        inverse_root(ascent.curvature),
+    )
     rounds = int(np.clip(np.ceil(400 / problem.size), 1, 12))
     information = root.T @ problem.stiffness(theta) @ root
     for _ in range(rounds):

@@ -10,9 +10,9 @@ from jax import Array, lax
 
 from decursus.base.arrays import apply, total
 from decursus.inference.blocks import in_parallel, join
-from decursus.inference.density import Block, Density, Parameters, on_lanes
+from decursus.inference.density import Block, Density, Packed, Parameters, on_lanes, pack
 from decursus.inference.sampler import CHAINS, lanes_last
-from decursus.inference.scores import Walk, single
+from decursus.inference.scores import Walk
 
 POINTS = 256  # in one lattice
 SCALE, STRETCH = 0.65, 0.3  # proposals are SCALE sinh(STRETCH × logistic) / STRETCH posterior SDs
@@ -29,7 +29,7 @@ class Likelihood(NamedTuple):
 
 def marginal_likelihood(model: Density, theta: Parameters, walks: list[Walk]) -> Likelihood:
     """Integrate out the effects, spending more lattices on the blocks that need them."""
-    model, theta = jax.device_put((model, single(theta)))
+    model, packed = jax.device_put(model), pack(theta)
     subjects = sum(len(walk.part.members) for walk in walks)
     allowance = TOLERANCE**2 / min(len(walks), len(walks) * 1000 / subjects)
 
@@ -40,7 +40,7 @@ def marginal_likelihood(model: Density, theta: Parameters, walks: list[Walk]) ->
         rounds = []
         while True:
             shift = walk.rng.random(frame[0].shape, np.float32)
-            weights = np.asarray(_log_weights(model, theta, walk.part.block, *frame, shift))
+            weights = np.asarray(_log_weights(model, packed, walk.part.block, *frame, shift))
             weights = np.fmax(weights, -1e30)  # NaN is overflow, far out in the tails
             top = weights.max(axis=0)
             estimate = volume + top + np.log(np.exp(weights - top).sum(axis=0))
@@ -58,7 +58,7 @@ def marginal_likelihood(model: Density, theta: Parameters, walks: list[Walk]) ->
 
 @jax.jit
 def _log_weights(
-    model: Density, theta: Parameters, block: Block, mean: Array, factor: Array, shift: Array
+    model: Density, packed: Packed, block: Block, mean: Array, factor: Array, shift: Array
 ) -> Array:
     """Heavy tails send the weights to 0 at the faces of the unit cube, which makes them
     periodic, and on periodic functions a lattice far outdoes random points."""
@@ -69,7 +69,7 @@ def _log_weights(
         rise, fall = jnp.exp(STRETCH * (low - high)), jnp.exp(STRETCH * (high - low))
         z = mean + apply(factor[:, :, None], (rise - fall) / (2 * STRETCH))
         proposal = total(low + high - jnp.log((rise + fall) / 2))
-        return model.log_density(on_lanes(theta), z, block) - proposal
+        return model.log_density(on_lanes(packed.theta), z, block) - proposal
 
     points = _lattice(len(mean)).reshape(-1, CHAINS, len(mean), 1).swapaxes(1, 2)
     return lax.map(log_weights, points).reshape(POINTS, -1)

@@ -4,9 +4,9 @@ import jax
 import numpy as np
 
 from decursus.inference.blocks import in_parallel
-from decursus.inference.density import Density, Parameters, flatten, unflatten
+from decursus.inference.density import Density, Parameters, flatten, pack, unflatten
 from decursus.inference.sampler import CHAINS, gradients
-from decursus.inference.scores import Walk, chain_mean, single
+from decursus.inference.scores import Walk, chain_mean
 
 ENOUGH_BLOCKS = 40  # a larger cohort's Hessian is taken from an even sample of its blocks
 NUDGE = 0.1  # the step of the finite differences, in standard errors
@@ -23,8 +23,8 @@ def observed_information(
     everyone = sum(len(walk.part.members) for walk in walks)
     walks = walks[:: 1 + len(walks) // ENOUGH_BLOCKS]
     steps = np.vstack([np.zeros(len(axes)), NUDGE * axes.T])
-    nudged = [single(unflatten(flatten(theta) + step, theta)) for step in steps]
-    model, nudged = jax.device_put((model, nudged))
+    nudged = [pack(unflatten(flatten(theta) + step, theta)) for step in steps]
+    model = jax.device_put(model)
 
     def of_block(walk: Walk) -> np.ndarray:
         filled, z = len(walk.part.members), walk.chains.z

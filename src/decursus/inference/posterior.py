@@ -1,16 +1,16 @@
 """Draws from each subject's posterior, at fixed parameters."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
 from decursus.base.progress import progress
 from decursus.inference.blocks import Part, in_parallel, split
-from decursus.inference.density import Density, Parameters, Subjects
+from decursus.inference.density import Density, Parameters, Subjects, pack
 from decursus.inference.sampler import CHAINS, adapt, locate, sweep
-from decursus.inference.scores import single
+from decursus.inference.scores import measure_response
 
 WARM_UP = 14
 
@@ -18,32 +18,35 @@ T = TypeVar("T")
 
 
 def over_posteriors(
-    summarise: Callable[[Part, np.ndarray, np.random.Generator], T],
+    summarise: Callable[[Part, np.ndarray, Any, np.random.Generator], T],
     model: Density,
     theta: Parameters,
     subjects: Subjects,
     *,
     draws: int,
     seed: int,
+    respond: bool = False,
 ) -> list[T]:
-    """`summarise(part, z, rng)` for each block, with z of shape (effects, subjects, draws).
+    """`summarise(part, z, response, rng)` for each block, with z as (effects, subjects, draws).
 
-    Draws are reduced block by block, so memory does not grow with the cohort.
+    Draws are reduced block by block, so memory does not grow with the cohort. With `respond`,
+    `response` is (subjects, effects, parameters): how the draws move with the parameters.
     """
     parts = split(subjects)
-    model, theta = jax.device_put((model, single(theta)))
+    model, packed = jax.device_put(model), pack(theta)
 
     def sample(part: Part, rng: np.random.Generator) -> T:
-        chains = locate(model, theta, part.block, rng)
+        chains = locate(model, packed, part.block, rng)
         kept = []
         for step in range(WARM_UP + draws // CHAINS):
-            chains, _ = sweep(model, theta, part.block, chains, rng)
+            chains, _ = sweep(model, packed, part.block, chains, rng)
             kept.append(chains.z)
             if step < WARM_UP or step % 4 == 0:
                 chains = adapt(chains, 2 / (min(step, WARM_UP) + 6))
         z = np.concatenate(kept[WARM_UP:], axis=-1, dtype=np.float32)
         z = z[: len(part.members)].swapaxes(0, 1)
-        summary = summarise(part, z, rng)
+        response = measure_response(model, packed, part, kept[WARM_UP::8]) if respond else None
+        summary = summarise(part, z, response, rng)
         advance()
         return summary
 

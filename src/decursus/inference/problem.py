@@ -12,7 +12,9 @@ class Problem(NamedTuple):
     """`centre` and `precision` are those of the flattened parameters.
 
     `gauge(theta)` has a row for each direction in which the likelihood is constant by
-    construction.
+    construction. `scale` is a wide range for each parameter, which limits the steps. The prior on
+    each group of parameters in `shrunk` is a ridge, whose strength the fit sets unless it is
+    `tuned` already.
     """
 
     model: Density
@@ -20,11 +22,24 @@ class Problem(NamedTuple):
     centre: np.ndarray
     precision: np.ndarray
     gauge: Callable[[Parameters], np.ndarray]
+    scale: np.ndarray
+    shrunk: tuple[np.ndarray, ...] = ()
+    tuned: bool = False
 
     @property
     def size(self) -> int:
         """The number of subjects."""
         return len(self.subjects.counts)
+
+    @property
+    def free(self) -> int:
+        """The number of parameters that no ridge holds."""
+        return len(self.centre) - sum(map(len, self.shrunk))
+
+    @property
+    def is_scarce(self) -> bool:
+        """Whether subjects are too few for their scores to outline the information."""
+        return self.size < self.free + 20
 
     def stiffness(self, theta: Parameters) -> np.ndarray:
         """The prior's curvature, made so large along the gauge that nothing moves there."""

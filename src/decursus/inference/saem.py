@@ -8,16 +8,22 @@ from decursus.base.progress import progress
 from decursus.inference.curvature import Curvature, update
 from decursus.inference.density import Parameters, flatten, unflatten
 from decursus.inference.problem import Problem
-from decursus.inference.scores import Walk, advance, all_scores, begin
+from decursus.inference.scores import Walk, advance, all_scores, begin, resume
+from decursus.inference.shrinkage import retune
 
 PILOT = 2000  # subjects: a much larger cohort starts from the fit to a sample of this size
-GAIN, MOMENTUM = 0.5, 0.4
-REACH = 0.15  # the longest step, in prior SDs
+GAIN, MOMENTUM = 0.5, 0.5
+REACH = 0.15  # the longest step, as a share of a parameter's scale
+TUNING = 24  # iterations during which the strength of the prior may change
 
 
 class Ascent(NamedTuple):
-    """The estimate, the iterates that led to it, and the chains where they stand."""
+    """The estimate, the iterates that led to it, and the chains where they stand.
 
+    `problem` has the prior as the fit left it.
+    """
+
+    problem: Problem
     theta: Parameters
     trace: np.ndarray
     curvature: np.ndarray
@@ -26,26 +32,46 @@ class Ascent(NamedTuple):
 
 
 def maximise(
-    problem: Problem, start: Parameters, rng: np.random.Generator, *, iterations: int
+    problem: Problem,
+    start: Parameters,
+    rng: np.random.Generator,
+    *,
+    iterations: int,
+    after: list[Walk] | None = None,
 ) -> Ascent:
-    """Climb the penalised marginal likelihood, and average the late iterates."""
-    if problem.size > 2 * PILOT:
+    """Climb the penalised marginal likelihood, and average the late iterates.
+
+    `after` gives chains from an earlier fit of the same subjects.
+    """
+    if problem.size > 2 * PILOT and not after:
         sample = problem.subjects.take(rng.choice(problem.size, PILOT, replace=False))
-        start = maximise(problem._replace(subjects=sample), start, rng, iterations=iterations).theta
-    theta, vector = start, flatten(start)
-    walks = begin(problem.model, theta, problem.subjects, rng)
+        pilot = maximise(problem._replace(subjects=sample), start, rng, iterations=iterations)
+        start, problem = (
+            pilot.theta,
+            problem._replace(precision=pilot.problem.precision, tuned=True),
+        )
+    theta, vector, model = start, flatten(start), problem.model
+    walks = resume(model, theta, after) if after else begin(model, theta, problem.subjects, rng)
+    tuning = TUNING if problem.shrunk and not problem.tuned else 0
+    earliest = max(19, 5 * tuning // 3 - 1)
+    # In log-likelihood. A shrunken parameter need not be pinned down more finely than its prior is.
+    slack = 0.025 * (len(vector) - problem.free) * max(1, problem.size / 500)
+    allowed = 0.1 + 0.004 * problem.free + slack
     step, gain, curvature, settled = np.zeros_like(vector), GAIN, Curvature(), False
     iterates, gradients = [], []
     with progress("Fitting") as tick:
         for iteration in range(iterations):
             walks = advance(problem.model, theta, walks, max(0.08, 3 / (iteration + 10)), step)
-            gradient = all_scores(walks).sum(axis=0) - problem.precision @ (vector - problem.centre)
+            score = all_scores(walks).sum(axis=0)
+            if 0 < iteration <= tuning and iteration % 3 == 0:
+                problem = retune(problem, theta, score, curvature.outline)
+            gradient = score - problem.precision @ (vector - problem.centre)
             iterates.append(vector)
             gradients.append(gradient)
             curvature = update(curvature, problem, theta, walks, iterates)
             metric = curvature.matrix
-            if iteration >= 19 and iteration % 4 == 3:
-                settled = _shortfall(iterates, gradients, metric) < 0.1 + 0.004 * len(vector)
+            if iteration >= earliest and iteration % 4 == 3:
+                settled = _shortfall(iterates, gradients, metric) < allowed
                 if settled:
                     break
             if iteration >= 24:
@@ -57,7 +83,7 @@ def maximise(
     estimate = _late(iterates).mean(axis=0)
     theta = unflatten(estimate, start)
     walks = advance(problem.model, theta, walks, 0.1, estimate - iterates[-1])
-    return Ascent(theta, np.array(iterates), curvature.matrix, settled, walks)
+    return Ascent(problem, theta, np.array(iterates), curvature.matrix, settled, walks)
 
 
 def _late(history: list[np.ndarray]) -> np.ndarray:
@@ -80,12 +106,14 @@ def _shortfall(
 def _next_gain(gain: float, gradient: np.ndarray, step: np.ndarray, metric: np.ndarray) -> float:
     """The gain falls while steps overshoot, and recovers while they fall short."""
     lengths = (step @ metric @ step) * (gradient @ np.linalg.solve(metric, gradient))
-    return float(np.clip(gain * np.exp(0.3 * (gradient @ step) / np.sqrt(lengths)), 0.02, GAIN))
+    return float(
+        np.clip(gain * np.exp(0.3 * (gradient @ step) / np.sqrt(lengths) + 0.04), 0.02, GAIN)
+    )
 
 
 def _bounded_step(metric: np.ndarray, push: np.ndarray, problem: Problem) -> np.ndarray:
     """A Newton step, damped so that a weakly determined direction cannot hold up the others."""
-    weights, damping = np.diag(problem.precision), 0.0
+    weights, damping = problem.scale**-2.0, 0.0
     while True:
         step = np.linalg.solve(metric + np.diag(damping * weights), push)
         if not np.max(step**2 * weights) > REACH**2:

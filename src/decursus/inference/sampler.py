@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from decursus.base.arrays import apply, total
-from decursus.inference.density import Block, Density, Parameters, on_lanes
+from decursus.inference.density import Block, Density, Packed, on_lanes
 
 CHAINS = 16
 CORRELATIONS = (0.0, 0.6, 0.0, 0.9)  # of a proposal with the present point, move by move
@@ -41,7 +41,7 @@ def lanes_last(array: np.ndarray) -> np.ndarray:
 
 
 def sweep(
-    model: Density, theta: Parameters, block: Block, chains: Chains, rng: np.random.Generator
+    model: Density, packed: Packed, block: Block, chains: Chains, rng: np.random.Generator
 ) -> tuple[Chains, np.ndarray]:
     """A few Metropolis moves, and the share of them that each subject accepted."""
     subjects, effects, count = chains.u.shape
@@ -49,14 +49,14 @@ def sweep(
     directions = rng.standard_normal((shape[0], effects, count, subjects), np.float32)
     directions /= np.sqrt(2 * rng.standard_gamma((TAILS + effects) / 2, shape, np.float32))[:, None]
     thresholds = rng.standard_exponential(shape, np.float32)
-    u, accepted = _moves(model, theta, block, *map(lanes_last, chains), directions, thresholds)
+    u, accepted = _moves(model, packed, block, *map(lanes_last, chains), directions, thresholds)
     return chains._replace(u=np.asarray(u)), np.asarray(accepted).mean(axis=0)
 
 
 @jax.jit
 def _moves(
     model: Density,
-    theta: Parameters,
+    packed: Packed,
     block: Block,
     u: Array,
     mean: Array,
@@ -73,7 +73,7 @@ def _moves(
         rho = jnp.array((1.0, *CORRELATIONS))[j]
         proposal = rho * u + jnp.sqrt((1 - rho**2) * (TAILS + total(u**2))) * directions[j - 1]
         z = mean + apply(factor[:, :, None], proposal)
-        proposed = model.log_density(on_lanes(theta), z, block)
+        proposed = model.log_density(on_lanes(packed.theta), z, block)
         proposed += (TAILS + len(u)) / 2 * jnp.log(TAILS + total(proposal**2))
         accept = proposed - weight > -thresholds[j - 1] - jnp.where(j, 0, jnp.inf)  # false for NaN
         accepted += accept * (j > 0) / len(CORRELATIONS)
@@ -95,24 +95,26 @@ def adapt(chains: Chains, rate: float) -> Chains:
 
 
 def gradients(
-    model: Density, theta: Parameters, block: Block, z: np.ndarray
+    model: Density, packed: Packed, block: Block, z: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each chain's gradient in the flattened parameters and in the effects, subjects first."""
-    in_theta, in_z = _gradients(model, theta, block, lanes_last(z))
-    return np.asarray(in_theta), np.asarray(in_z)
+    both = np.asarray(_gradients(model, packed, block, lanes_last(z)))
+    return both[:, : -z.shape[1]], both[:, -z.shape[1] :]
 
 
 @jax.jit
-def _gradients(model: Density, theta: Parameters, block: Block, z: Array) -> tuple[Array, Array]:
+def _gradients(model: Density, packed: Packed, block: Block, z: Array) -> Array:
     lanes = z.shape[1:]
-    copies = {k: jnp.broadcast_to(x, x.shape[:-2] + lanes) for k, x in on_lanes(theta).items()}
+    copies = {
+        k: jnp.broadcast_to(x, x.shape[:-2] + lanes) for k, x in on_lanes(packed.theta).items()
+    }
     in_theta, in_z = jax.grad(lambda t, z: model.log_density(t, z, block).sum(), (0, 1))(copies, z)
-    both = jnp.concatenate([*(in_theta[name].reshape(-1, *lanes) for name in sorted(theta)), in_z])
-    both = jnp.where(jnp.abs(both) < 1e12, both, 0.0).transpose(2, 0, 1)  # overflow, far from home
-    return both[:, : -len(z)], both[:, -len(z) :]
+    both = jnp.concatenate([*(in_theta[name].reshape(-1, *lanes) for name in sorted(copies)), in_z])
+    both = jnp.where(jnp.abs(both) < 1e12, both, 0.0)  # overflow, far from home
+    return both.reshape(-1, lanes[1]).T.reshape(lanes[1], -1, lanes[0])
 
 
-def locate(model: Density, theta: Parameters, block: Block, rng: np.random.Generator) -> Chains:
+def locate(model: Density, packed: Packed, block: Block, rng: np.random.Generator) -> Chains:
     """Chains near each posterior, however narrow it is, by Newton steps on a cloud of points.
 
     Over a whitened cloud, the gradients of a Gaussian have the square of its precision as their
@@ -120,13 +122,13 @@ def locate(model: Density, theta: Parameters, block: Block, rng: np.random.Gener
     """
     traits = {name: np.asarray(trait)[..., 0, :] for name, trait in block.traits.items()}
     centre, spread = (
-        x.T[..., None] for x in jax.device_get(model).guess(jax.device_get(theta), traits)
+        x.T[..., None] for x in jax.device_get(model).guess(jax.device_get(packed).theta, traits)
     )
     subjects, effects, _ = centre.shape
     factor = 0.5 * spread * np.eye(effects)
     for _ in range(12):
         z = centre + factor @ _white_cloud(rng, effects)
-        slope = factor.mT @ gradients(model, theta, block, z)[1]
+        slope = factor.mT @ gradients(model, packed, block, z)[1]
         pull = slope.mean(axis=-1, keepdims=True)
         squares, axes = np.linalg.eigh((slope - pull) @ (slope - pull).mT / CHAINS)
         precision = np.sqrt(np.maximum(squares, 0.25))[:, None]  # widen by √2 at most

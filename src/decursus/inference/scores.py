@@ -6,13 +6,14 @@ posterior mean 0, so the regression of s on g can be taken off for free, and wit
 that noise. The same regression tells how a posterior moves when θ does.
 """
 
+from copy import deepcopy
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from decursus.inference.blocks import Part, in_parallel, split
-from decursus.inference.density import Density, Parameters, Subjects, flatten
+from decursus.inference.density import Density, Packed, Parameters, Subjects, flatten, pack
 from decursus.inference.sampler import Chains, adapt, gradients, locate, sweep
 
 
@@ -36,15 +37,33 @@ def begin(
     model: Density, theta: Parameters, subjects: Subjects, rng: np.random.Generator
 ) -> list[Walk]:
     """Locate everyone's posterior."""
-    parts, theta = split(subjects), single(theta)
+    parts, packed = split(subjects), pack(theta)
 
     def one(part: Part, rng: np.random.Generator) -> Walk:
-        chains = locate(model, theta, part.block, rng)
-        s, g = gradients(model, theta, part.block, chains.z)
-        nothing = np.zeros((*g.shape[:2], s.shape[1]), np.float32)
-        return _regress(Walk(part, rng, chains, nothing, np.zeros(())), s, g, 1.0)
+        return _fresh(model, packed, part, rng, locate(model, packed, part.block, rng))
 
     return in_parallel(one, parts, rng.spawn(len(parts)))
+
+
+def resume(model: Density, theta: Parameters, walks: list[Walk]) -> list[Walk]:
+    """Carry chains over to another model of the same effects. The old walks stay as they are."""
+    packed = pack(theta)
+    return in_parallel(lambda w: _fresh(model, packed, w.part, deepcopy(w.rng), w.chains), walks)
+
+
+def measure_response(
+    model: Density, packed: Packed, part: Part, draws: list[np.ndarray]
+) -> np.ndarray:
+    """How each posterior moves with the parameters, from some sets of draws."""
+    s, g = zip(*(gradients(model, packed, part.block, z) for z in draws), strict=True)
+    return _regress(None, np.concatenate(s, axis=-1), np.concatenate(g, axis=-1), 1.0)[0]
+
+
+def _fresh(
+    model: Density, packed: Packed, part: Part, rng: np.random.Generator, chains: Chains
+) -> Walk:
+    s, g = gradients(model, packed, part.block, chains.z)
+    return Walk(part, rng, chains, *_regress(None, s, g, 1.0))
 
 
 def advance(
@@ -56,19 +75,17 @@ def advance(
 ) -> list[Walk]:
     """One sweep and fresh scores, at parameters that have just moved by `step`."""
     moved = (np.zeros(len(flatten(theta))) if step is None else step).astype(np.float32)[:, None]
-    model, theta = jax.device_put((model, single(theta)))
+    model, packed = jax.device_put(model), pack(theta)
 
     def one(walk: Walk) -> Walk:
         block, filled = walk.part.block, len(walk.part.members)
         chains = walk.chains._replace(mean=walk.chains.mean + walk.response @ moved)
-        chains, acceptance = sweep(model, theta, block, chains, walk.rng)
-        s, g = gradients(model, theta, block, chains.z)
+        chains, acceptance = sweep(model, packed, block, chains, walk.rng)
+        s, g = gradients(model, packed, block, chains.z)
         # The regression is the earlier one, so that it is independent of these draws.
         scores = chain_mean(s) + walk.response.mT @ chain_mean(g)
-        walk = walk._replace(
-            chains=adapt(chains, rate), scores=scores[:filled, :, 0], acceptance=acceptance[:filled]
-        )
-        return _regress(walk, s, g, rate)
+        results = (*_regress(walk, s, g, rate), scores[:filled, :, 0], acceptance[:filled])
+        return Walk(walk.part, walk.rng, adapt(chains, rate), *results)
 
     return in_parallel(one, walks)
 
@@ -78,22 +95,19 @@ def all_scores(walks: list[Walk]) -> np.ndarray:
     return np.concatenate([walk.scores for walk in walks], dtype=np.float64)
 
 
-def single(theta: Parameters) -> Parameters:
-    """Parameters in the engine's precision."""
-    return {name: np.asarray(value, np.float32) for name, value in theta.items()}
-
-
 def chain_mean(x: np.ndarray) -> np.ndarray:
     """The mean over the last axis. On so short an axis a product is much faster than a sum."""
     return x @ np.full((x.shape[-1], 1), 1 / x.shape[-1], x.dtype)
 
 
-def _regress(walk: Walk, s: np.ndarray, g: np.ndarray, rate: float) -> Walk:
-    """Recursive least squares of −s on g, which forgets at `rate`."""
+def _regress(
+    past: Walk | None, s: np.ndarray, g: np.ndarray, rate: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The response and the roughness: recursive least squares of −s on g, forgetting at `rate`."""
     g = g - chain_mean(g)
-    roughness = (1 - rate) * walk.roughness + rate * (g.astype(np.float64) @ g.mT)
+    roughness = rate * (g.astype(np.float64) @ g.mT) + ((1 - rate) * past.roughness if past else 0)
     ridge = np.eye(g.shape[1]) * (1e-9 * roughness + 1e-12)
     gain = (rate * np.linalg.inv(roughness + ridge) @ g).astype(np.float32)
-    residual = s + walk.response.mT @ g
-    response = walk.response - gain @ (residual - chain_mean(residual)).mT
-    return walk._replace(response=response, roughness=roughness)
+    gain -= chain_mean(gain)  # exactly, since the mean of s can be large
+    response = -gain @ s.mT
+    return (response + past.response - gain @ g.mT @ past.response if past else response), roughness

@@ -1,0 +1,121 @@
+"""Subjects' covariates as columns of numbers, by a formula."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ConfigDict, PositiveFloat
+
+from decursus.base.errors import InputError, unknown
+
+MOST_COLUMNS = 30
+
+
+class Covariates(BaseModel):
+    """A formula, and what training fixed of it. Columns are centred and scaled for the model."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    formula: str = ""
+    levels: dict[str, tuple[str, ...]] = {}
+    columns: dict[str, tuple[float, PositiveFloat]] = {}
+
+    def design(self, table: pd.DataFrame, subjects: int) -> np.ndarray:
+        """(columns, subjects)."""
+        if not self.formula:
+            return np.zeros((0, subjects))
+        centre, spread = np.array(list(self.columns.values())).T
+        return ((_matrix(self.formula, self.levels, table).to_numpy(float) - centre) / spread).T
+
+
+def additive(names: tuple[str, ...]) -> str:
+    """The formula in which each covariate has an effect of its own."""
+    return " + ".join(name if name.isidentifier() else f"`{name}`" for name in names)
+
+
+def learn_covariates(formula: str, table: pd.DataFrame) -> Covariates:
+    """Fix the levels and the scaling, and refuse what could not be estimated."""
+    if not formula:
+        return Covariates()
+    levels = {
+        name: tuple(sorted(set(_text(table[name]))))
+        for name, function in factors(formula, table).values()
+        if function == "C" or not pd.api.types.is_numeric_dtype(table[name])
+    }
+    if sum(len(each) - 1 for each in levels.values()) > MOST_COLUMNS:
+        name = max(levels, key=lambda each: len(levels[each]))
+        raise InputError(f"Covariate {name!r} has {len(levels[name])} levels. Group some of them.")
+    matrix = _matrix(formula, levels, table).astype(float)
+    if not 0 < matrix.shape[1] <= MOST_COLUMNS:
+        raise InputError(f"The formula {formula!r} must give 1 to {MOST_COLUMNS} effects.")
+    _check_rank(matrix, levels)
+    columns = {name: (column.mean(), column.std()) for name, column in matrix.items()}
+    return Covariates(formula=formula, levels=levels, columns=columns)
+
+
+def factors(formula: str, names: Any) -> dict[str, tuple[str, str]]:
+    """The column and function of each factor.
+
+    Formulaic would run any Python in a formula, and formulas travel in shared model files. So only
+    columns, C(column) and log(column) are let through.
+    """
+    from formulaic import Formula, SimpleFormula
+    from formulaic.errors import FormulaicError
+
+    try:
+        terms = Formula(formula)
+    except (FormulaicError, SyntaxError):
+        terms = None
+    if not isinstance(terms, SimpleFormula) or "1" not in terms:
+        raise InputError(f"Cannot use the formula {formula!r}. Write it as in 'apoe4 + sex'.")
+    found = {}
+    for factor in (factor for term in terms if term != "1" for factor in term.factors):
+        call = re.fullmatch(r"(C|log)\((\w+)\)", factor.expr)
+        function, name = call.groups() if call else ("", factor.expr)
+        if not call and factor.eval_method.value != "lookup":
+            raise InputError(
+                f"Cannot use {name!r} in a formula. Use columns, C(column) and log(column), "
+                "joined by +, : or *, and compute anything else as a column of the table."
+            )
+        if name not in names:
+            error = unknown("covariate", name, names)
+            raise InputError(f"{error} Covariates are named when the table is read.")
+        found[factor.expr] = (name, function)
+    return found
+
+
+def _matrix(formula: str, levels: dict[str, tuple[str, ...]], table: pd.DataFrame) -> pd.DataFrame:
+    from formulaic import model_matrix
+
+    data = {}
+    for name, function in factors(formula, table).values():
+        if name in levels:
+            for level in set(_text(table[name])) - set(levels[name]):
+                raise InputError(
+                    f"Covariate {name!r} has the level {level!r}, which training did not see. "
+                    f"Recode it as one of {', '.join(levels[name])}, or fit again with it."
+                )
+            data[name] = pd.Categorical(_text(table[name]), levels[name])
+        else:
+            data[name] = pd.to_numeric(table[name], errors="coerce").to_numpy(float)
+            if not (data[name] > (0 if function == "log" else -np.inf)).all():
+                kind = "positive numbers" if function == "log" else "numbers"
+                raise InputError(f"Covariate {name!r} must hold {kind}, and does not. Correct it.")
+    return model_matrix(formula, pd.DataFrame(data), context={}).iloc[:, 1:]
+
+
+def _text(column: pd.Series) -> list[str]:
+    """Levels as text, in which 1 and 1.0 are the same."""
+    return [f"{value:.15g}" if isinstance(value, float) else str(value) for value in column]
+
+
+def _check_rank(matrix: pd.DataFrame, levels: dict[str, tuple[str, ...]]) -> None:
+    constant = [name for name, each in levels.items() if len(each) == 1]
+    for name in constant + list(matrix.columns[matrix.nunique() == 1]):
+        raise InputError(f"Covariate {name!r} is the same for all subjects. Leave it out.")
+    scaled = ((matrix - matrix.mean()) / matrix.std()).to_numpy()
+    values, axes = np.linalg.eigh(scaled.T @ scaled / len(scaled))
+    if values[0] < 1e-8:
+        names = " and ".join(map(repr, matrix.columns[np.abs(axes[:, 0]) > 1e-3]))
+        raise InputError(f"Covariates {names} are collinear. Leave one of them out.")

@@ -1,0 +1,52 @@
+"""The choices that `auto` leaves to the data: how many sources, and whether joint layers."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from decursus.course.density import Course
+from decursus.course.priors import pose
+from decursus.course.trajectory import orthogonal
+from decursus.inference.curvature import inverse_root
+from decursus.inference.density import Parameters, flatten, unflatten
+from decursus.inference.problem import Problem
+from decursus.inference.saem import Ascent
+from decursus.inference.scores import advance, all_scores, resume
+from decursus.inference.shrinkage import evidence_for
+
+# The gain in log evidence that joint layers must bring, in all and for each subject. In a large
+# cohort some coupling is always significant, but a slight one slows the fit and forecasts no better.
+DECISIVE, WORTHWHILE = 8.0, 0.1
+
+
+def needed_sources(ascent: Ascent) -> int:
+    """The principal sources whose variance stands clear of its standard error.
+
+    The bar rises with the number of directions from which chance could pick the largest.
+    """
+    theta = ascent.theta
+    mixing = orthogonal(theta["mixing"], np.exp(theta["log_speed"])[:, None])
+    left, sizes, right = np.linalg.svd(mixing, full_matrices=False)
+    root = unflatten(inverse_root(ascent.curvature), theta)["mixing"]
+    errors = np.linalg.norm(np.einsum("kj,ksp,js->jp", left, root, right), axis=1)
+    room = len(mixing) - 1 - np.arange(len(sizes))
+    return int(np.sum(sizes / (2 * errors) > np.sqrt(2 * room)))
+
+
+def with_joint_layers(ascent: Ascent, start: Parameters) -> tuple[Problem, Parameters]:
+    """The larger model, standing where the smaller one ended."""
+    course: Course = ascent.problem.model  # type: ignore[assignment]
+    course = replace(course, trajectory=replace(course.trajectory, joint=True))
+    zero = {"coupling": np.zeros(course.shapes(len(start["level"]))["coupling"])}
+    return pose(course, ascent.problem.subjects, start | zero), ascent.theta | zero
+
+
+def joint_layers_earn_their_place(ascent: Ascent, problem: Problem, theta: Parameters) -> bool:
+    """By a score test, which needs no fit of the larger model."""
+    walks, scores = resume(problem.model, theta, ascent.walks), []
+    for _ in range(4):
+        walks = advance(problem.model, theta, walks, 0.3)
+        scores.append(all_scores(walks))
+    added = unflatten(np.arange(len(flatten(theta))), theta)["coupling"].ravel()
+    gain = evidence_for(problem, theta, np.mean(scores[1:], axis=0), added)
+    return gain > max(DECISIVE, WORTHWHILE * problem.size)

@@ -1,0 +1,1 @@
+"""Things done with many fits or forecasts."""
