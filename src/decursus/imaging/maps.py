@@ -12,7 +12,7 @@ import numpy as np
 
 from decursus.imaging.grids import Grid
 from decursus.imaging.nifti import to_image
-from decursus.imaging.tasks import Saved
+from decursus.imaging.tasks import Saved, open_array
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class Mask:
 
     @property
     def voxels(self) -> np.ndarray:
-        return np.asarray(np.load(self.path, mmap_mode="r"))
+        return open_array(self.path)
 
     def spread(self, values: np.ndarray, fill: float = np.nan) -> np.ndarray:
         """From (voxels,) or (components, voxels) to the grid, with any components last."""

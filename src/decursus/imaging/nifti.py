@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import nibabel as nib
 import numpy as np
-from isal import igzip, isal_zlib
+from isal import igzip
+from isal.isal_zlib import error as IsalError
 from nibabel.arrayproxy import ArrayProxy
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
@@ -20,15 +22,8 @@ from decursus.base.files import StrPath
 from decursus.imaging.grids import Grid
 
 MAX_VALUES = 2**31
-_DAMAGE = (
-    OSError,
-    EOFError,
-    ValueError,
-    zlib.error,
-    isal_zlib.error,
-    ImageFileError,
-    HeaderDataError,
-)
+_DAMAGE: tuple[Any, ...]
+_DAMAGE = (OSError, EOFError, ValueError, zlib.error, IsalError, ImageFileError, HeaderDataError)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import nibabel as nib
@@ -26,6 +27,13 @@ from decursus.imaging.nifti import write_image
 # A task returns arrays under plain names, and images or text under file names.
 Task = Callable[..., Mapping[str, Any]]
 MOST_THREADS = 8  # by default, since each holds a scan or a chunk in memory
+_OPENING = Lock()
+
+
+def open_array(path: Path) -> np.ndarray:
+    """Map a .npy file. NumPy parses its header with `ast`, which threads can upset in 3.11."""
+    with _OPENING:
+        return np.asarray(np.load(path, mmap_mode="r"))
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,7 @@ class Saved:
     folder: Path
 
     def __getitem__(self, name: str) -> np.ndarray:
-        return np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="r"))
+        return open_array(self.folder / f"{name}.npy")
 
     def __contains__(self, name: str) -> bool:
         return (self.folder / f"{name}.npy").exists()
