@@ -1,5 +1,6 @@
 """`decursus simulate`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -17,14 +18,17 @@ def simulate(
     spacing: Annotated[
         float | None, Option(help="Time between visits. [default: as in the fitted table]")
     ] = None,
+    like: Annotated[
+        Path | None, Option(metavar="TABLE", help="Take visit times and covariates from here.")
+    ] = None,
     seed: Seed = 0,
 ) -> None:
     """Simulate a table of visits from a model."""
     import decursus as dc
 
-    protect_inputs([output], model_file)
+    protect_inputs([output], model_file, like)
     table = dc.load(model_file).simulate(
-        subjects=subjects, visits=visits, spacing=spacing, seed=seed
+        subjects=subjects, visits=visits, spacing=spacing, like=like, seed=seed
     )
     write_table(table, output)
-    print(f"Wrote {len(table):,} simulated visits of {subjects:,} subjects to {output}.")
+    print(f"Wrote {len(table):,} simulated visits to {output}.")

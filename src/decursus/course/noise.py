@@ -14,6 +14,8 @@ from decursus.course.effects import LOG_ROOT_2PI, Shapes, static
 from decursus.inference.density import Parameters
 
 FAR = 1e3  # stands for an infinite limit, in the model's units
+# Times the fresh noise. Unbounded, a value copied from row to row would drive that noise to zero.
+MOST_DRIFT = 4.0
 
 Law = dict[str, Any]
 
@@ -54,7 +56,10 @@ class Noise:
             law |= {"tail": tail, "stretch": tail * lean}
             law |= {"skew": theta["skew"], "shift": xp.sinh(theta["skew"])}
         if self.drift:
-            law["drift"] = Drift(xp.exp(2 * theta["log_drift"]), xp.exp(-theta["log_memory"]))
+            variance = 1 / (xp.exp(-2 * theta["log_drift"]) + MOST_DRIFT**-2)
+            law["drift"] = Drift(variance, xp.exp(-theta["log_memory"]))
+            # The parameter is the scale of both together, which the data fix even if not the split.
+            law["log_noise"] = theta["log_noise"] - xp.log(1 + variance) / 2
         return law
 
     def begin(self, law: Law, lanes: tuple[int, ...], time: Tensor) -> Belief | None:

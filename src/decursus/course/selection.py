@@ -15,7 +15,7 @@ from decursus.inference.scores import advance, all_scores, resume
 from decursus.inference.shrinkage import evidence_for
 
 # The gain in log evidence that joint layers must bring, in all and for each subject. In a large
-# cohort some coupling is always significant, but a slight one slows the fit and forecasts no better.
+# cohort some coupling is always significant, but a slight one only slows the fit.
 DECISIVE, WORTHWHILE = 8.0, 0.1
 
 

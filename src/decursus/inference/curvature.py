@@ -2,8 +2,8 @@
 
 The outer product of subjects' scores equals the Hessian if the model is true and subjects are
 many. On real data it can be ten times off, and the iterates then creep or swing along just those
-directions. So the true curvature is measured along the latest moves. If subjects are scarce it is
-measured in all directions, which is then cheap.
+directions. So the true curvature is measured along the latest moves. If subjects are scarce and
+parameters few, it is measured in all directions.
 """
 
 from functools import reduce
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from decursus.inference.density import Parameters
-from decursus.inference.louis import observed_information
+from decursus.inference.louis import MOST_AXES, observed_information
 from decursus.inference.problem import Problem
 from decursus.inference.scores import Walk, all_scores
 
@@ -56,7 +56,7 @@ def update(
         pull = matrix @ (probe.axes @ turn @ principal)
         return matrix + pull * (np.maximum(np.abs(ratios), probe.floor) - 1) @ pull.T
 
-    if problem.is_scarce and iteration % 16 == 4:
+    if problem.is_scarce and len(outline) <= MOST_AXES and iteration % 16 == 4:
         whole, recent = (probe(inverse_root(outline + stiffness), 0.03),), ()
     elif iteration >= 8 and iteration % 4 == 0:
         recent = (*recent[-2:], probe(_recent_moves(iterates, past.matrix), 0.3))

@@ -9,6 +9,7 @@ from decursus.inference.sampler import CHAINS, gradients
 from decursus.inference.scores import Walk, chain_mean
 
 ENOUGH_BLOCKS = 40  # a larger cohort's Hessian is taken from an even sample of its blocks
+MOST_AXES = 160  # each costs a pass over the data
 NUDGE = 0.1  # the step of the finite differences, in standard errors
 
 

@@ -16,20 +16,23 @@ def plain(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def panels(titles: Sequence[str], columns: int = 4) -> tuple[Figure, list[Axes]]:
+def panels(
+    titles: Sequence[str], columns: int = 4, legend: bool = False
+) -> tuple[Figure, list[Axes]]:
     """A titled plot for each title. Fixed margins draw in half the time of a layout engine."""
     columns = min(columns, len(titles))
     rows = ceil(len(titles) / columns)
     (wide, high), (left, bottom, right, top) = PANEL, MARGIN
-    figure = Figure((wide * columns, high * rows))
+    figure = Figure((wide * columns + legend, high * rows))  # a legend gets an inch on the right
+    across = figure.get_figwidth() / wide
     plots = []
     for number, title in enumerate(titles):
         row, column = divmod(number, columns)
         plot = figure.add_axes(
             (
-                (column + left / wide) / columns,
+                (column + left / wide) / across,
                 (rows - row - 1 + bottom / high) / rows,
-                (1 - (left + right) / wide) / columns,
+                (1 - (left + right) / wide) / across,
                 (1 - (bottom + top) / high) / rows,
             )
         )

@@ -9,7 +9,7 @@ RESAMPLES = 1000
 
 
 def round_if_better(predictions: pd.DataFrame, methods: Container[str]) -> pd.DataFrame:
-    """On whole-number scores, give baselines the better of their rounded and unrounded forecasts."""
+    """On whole-number scores, baselines get the better of their rounded and plain forecasts."""
     median = predictions["median"].copy()
     for (method, _), rows in predictions.groupby(["method", "marker"]):
         if method in methods and (rows.observed % 1 == 0).all():

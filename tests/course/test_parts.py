@@ -1,0 +1,119 @@
+"""Covariates, supports, and the noise laws of `auto`."""
+
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from simulated import cohort_table, read
+
+import decursus as dc
+from decursus.cohort.supports import Support, learn_support
+from decursus.course.covariates import learn_covariates
+from decursus.course.noise import MOST_DRIFT, Noise, log_normal_mass
+
+
+def one_marker(noise, values, times, lower=None, upper=None, **theta):
+    """The log density of each of a series of visits whose expected value is 0."""
+    law = noise.law({name: jnp.full((1, 1, 1), x) for name, x in theta.items()})
+    belief, terms = noise.begin(law, (1, 1), jnp.zeros((1, 1))), []
+    for value, time in zip(values, times, strict=True):
+        visit = {"value": value, "time": jnp.full((1, 1), time), "seen": 1.0}
+        visit |= {"lower": value + (lower or 0), "upper": value + (upper or 0)}
+        belief, term = noise.score(law, belief, jnp.zeros((1, 1, 1)), visit)
+        terms.append(term.item())
+    return terms
+
+
+def test_drift_has_the_density_of_its_gaussian_process():
+    time, y = np.array([0, 0.5, 0.5, 3]), np.array([0.3, -0.1, 0.4, 0.2])
+    log_drift = -np.log(1.5**-2 - MOST_DRIFT**-2) / 2
+    theta = {
+        "log_noise": np.log(0.2 * np.hypot(1, 1.5)),
+        "log_drift": log_drift,
+        "log_memory": np.log(2),
+    }
+    covariance = 0.04 * (np.eye(4) + 1.5**2 * np.exp(-abs(time - time[:, None]) / 2))
+    exact = stats.multivariate_normal(cov=covariance).logpdf(y)
+    assert sum(one_marker(Noise(drift=True), y, time, **theta)) == pytest.approx(exact, abs=1e-4)
+
+
+def test_heavy_tails_are_johnsons_law():
+    y, tail, skew = np.array([-3, -0.2, 0, 0.5, 8]), 0.7, 0.4
+    scale = 0.2 / (tail * np.cosh(skew))
+    law = stats.johnsonsu(-skew / tail, 1 / tail, -scale * np.sinh(skew), scale)
+    theta = {"log_noise": np.log(0.2), "log_tail": np.log(tail), "skew": skew}
+    assert one_marker(Noise(tails=True), y, y, **theta) == pytest.approx(law.logpdf(y), abs=1e-4)
+    steps = one_marker(Noise(intervals=True, tails=True), y, y, -0.5, 0.5, **theta)
+    assert steps == pytest.approx(np.log(law.cdf(y + 0.5) - law.cdf(y - 0.5)), abs=2e-3)
+
+
+def test_the_mass_of_a_far_interval_is_close():
+    limits = np.array([-3.0, 0, 5, 12, 40])
+    found = log_normal_mass(jnp.array(limits), jnp.full(5, 1e4))
+    assert np.array(found) == pytest.approx(stats.norm.logsf(limits), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("values", "bounds", "support"),
+    [
+        (np.arange(5.0, 31).repeat(3), (0, 30), Support(step=1, origin=5, floor=0, ceiling=30)),
+        (np.repeat([0.0, 1], 20), (None, None), Support(step=1, floor=0, ceiling=1)),
+        (
+            np.repeat([0, 0.5, 1, 2, 3], 20),
+            (None, None),
+            Support(levels=(0, 0.5, 1, 2, 3), floor=0, ceiling=3),
+        ),
+        (np.sqrt(np.arange(200.0)).clip(None, 12), (None, None), Support(ceiling=12)),
+    ],
+)
+def test_supports_are_found(values, bounds, support):
+    assert learn_support(values, bounds) == support
+
+
+def test_forecasts_of_a_score_are_possible_scores(table):
+    table = table.assign(y0=(20 * table.y0).round().clip(0, 20) / 2)
+    model = dc.fit(read(table, bounds={"y0": (0, 10)}))
+    found = model.forecast(table, ahead=[1, 30]).query("marker == 'y0'")[
+        ["median", "lower", "upper"]
+    ]
+    assert found.isin(np.arange(21) / 2).all(axis=None) and found["median"].nunique() > 10
+
+
+def test_censoring_biases_neither_the_noise_nor_the_course(table, model):
+    limit = table.y0.quantile(0.7).round(3)
+    censored = table.assign(y0=table.y0.astype(object).where(table.y0 < limit, f">{limit}"))
+    found = dc.fit(read(censored), **model.options).parameters
+    assert (abs(found.estimate - model.parameters.estimate) < 2 * found.se).all()
+
+
+def test_a_covariates_effects_are_recovered_and_used(tmp_path):
+    table = cohort_table(5, subjects=400)
+    carrier = table.ID % 2 == 1  # carriers run the same course 4 years earlier, 1.5 times as fast
+    time = np.where(carrier, table.onset - 4 + (table.TIME - table.onset) / 1.5, table.TIME)
+    table = table.assign(TIME=time, gene=np.where(carrier, "yes", "no"))
+    model = dc.fit(read(table, covariates="gene"), preset="dcm", sources=1, rescale=False)
+    found = model.effects.loc[["onset[gene[T.yes]]", "pace[gene[T.yes]]"]]
+    assert (abs(found.estimate - [-4, 1.5]) < 3 * found.se).all() and (found.p < 1e-4).all()
+
+    model.save(tmp_path / "model.json")
+    model = dc.load(tmp_path / "model.json")
+    twins = pd.DataFrame({"ID": [1, 2], "TIME": 66, "y0": 0.3, "gene": ["no", "yes"]})
+    assert model.subjects(twins).pace.diff()[1] > 0.2
+    with pytest.raises(dc.InputError, match="'maybe', which training did not see"):
+        model.subjects(twins.assign(gene="maybe"))
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("a + b", "'a' and 'b' are collinear"),
+        ("a + k", "'k' is the same for all"),
+        ("a + nope", "no covariate 'nope'"),
+        ("print(a)", "Cannot use 'print"),
+        ("a ~ b", "Cannot use the formula"),
+    ],
+)
+def test_bad_formulas_are_named(formula, message):
+    with pytest.raises(dc.InputError, match=message):
+        learn_covariates(formula, pd.DataFrame({"a": [1.0, 2, 4], "b": [2.0, 4, 8], "k": 1.0}))
