@@ -12,6 +12,7 @@ import pandas as pd
 from tables import timed
 
 import decursus as dc
+from decursus.studies.evaluation import evaluate_each
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from simulated import cohort_table, read
@@ -53,12 +54,12 @@ def speed() -> None:
 def table(folder: Path) -> None:
     """The protocol of the paper's Table 1: Geodesics Bending against Disease Course Mapping."""
     for name in ("paquid", "pbcseq"):
-        cohort, rows = forecasts.prepared(folder, name), {}
-        for kind in ("last-visit", "impute"):
-            for n in (1, 2):
-                result = dc.evaluate(cohort, methods=["bending", "dcm"], experiment=kind, n=n)
-                p = result.comparisons.p.rename({"dcm": "p"})
-                rows[f"{kind}, n={n}"] = pd.concat([result.errors.mae, p])
+        plan = [(kind, n) for kind in ("last-visit", "impute") for n in (1, 2)]
+        results = evaluate_each(forecasts.prepared(folder, name), ["bending", "dcm"], plan)
+        rows = {
+            f"{kind}, n={n}": pd.concat([x.errors.mae, x.comparisons.p.rename({"dcm": "p"})])
+            for (kind, n), x in zip(plan, results, strict=True)
+        }
         print(name, pd.DataFrame(rows).swaplevel().sort_index().round(4), sep="\n", flush=True)
 
 

@@ -1,7 +1,6 @@
 """The trajectory and the observation model of a course of SPD matrices."""
 
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -11,9 +10,9 @@ from jax.tree_util import register_dataclass
 from decursus.base.arrays import Tensor, apply
 from decursus.course.effects import LOG_ROOT_2PI, Effects
 from decursus.course.spd_matrices import Powers, exponential, log_square, powers, times
-from decursus.course.trajectory import orthogonal
+from decursus.course.trajectory import idle_changes, orthogonal
 from decursus.geometry.small import constants, pick, places, size, stored
-from decursus.inference.density import Parameters, flatten
+from decursus.inference.density import Parameters
 
 
 class Parallel(NamedTuple):
@@ -78,12 +77,4 @@ def matrix(coordinates: Tensor) -> Tensor:
 
 def gauge(theta: Parameters) -> np.ndarray:
     """The changes to A that change nothing: adding V to a column, and turning two columns."""
-    rows, still = [], {name: 0 * value for name, value in theta.items()}
-    columns = np.eye(theta["mixing"].shape[1])
-    for column in columns:
-        rows.append(flatten(still | {"mixing": theta["velocity"][:, None] * column}))
-    for a, b in combinations(columns, 2):
-        rows.append(
-            flatten(still | {"mixing": theta["mixing"] @ (a[:, None] * b - b[:, None] * a)})
-        )
-    return np.array(rows).reshape(len(rows), len(flatten(theta)))
+    return idle_changes(theta, theta["velocity"], [])

@@ -12,7 +12,7 @@ from decursus.course.trajectory import Curves, straighten
 from decursus.geometry.layers import Layers
 from decursus.inference.density import Parameters, Subjects
 
-MOST_CHOSEN = 8  # sources
+MOST_CHOSEN = 6  # sources
 
 
 def assemble(

@@ -93,7 +93,7 @@ class Curves:
     def inverse(self, weights: Parameters, y: np.ndarray) -> np.ndarray:
         """Φ⁻¹."""
         x = straighten(self.layers.inverse(y) if self.layers else y, self.curve, margin=0)
-        low, high = self.span[..., None, None]
+        low, high = self.span[..., None, None].astype(float)
         x = (x - low) / (high - low)
         x = shear(x, weights["coupling"], back=True) if self.joint else x
         if self.warp:
@@ -114,20 +114,23 @@ def orthogonal(shift: Tensor, speed: Tensor) -> Tensor:
 
 
 def gauge(theta: Parameters) -> np.ndarray:
-    """The changes that change nothing: adding v to a column of A or B, and turning two of A's.
+    """A warp can undo any change of its marker's level and speed, so those stay as they start."""
+    frozen = ("level", "log_speed") if "warp" in theta else ()
+    changes = [{name: row} for name in frozen for row in np.eye(len(theta["level"]))]
+    return idle_changes(theta, np.exp(theta["log_speed"]), changes)
 
-    A warp can undo any change of its marker's level and speed, so those then stay as they start.
-    """
+
+def idle_changes(theta: Parameters, velocity: np.ndarray, others: list[Parameters]) -> np.ndarray:
+    """Changes that change nothing: adding v to a shift's column, turning two of A's, and others."""
     changes = [
-        {name: np.outer(np.exp(theta["log_speed"]), column)}
-        for name in ("mixing", "shift_by")
+        {name: np.outer(velocity, column)}
+        for name in sorted(theta.keys() & {"mixing", "shift_by"})
         for column in np.eye(theta[name].shape[1])
     ]
     changes += [
         {"mixing": theta["mixing"] @ (np.outer(a, b) - np.outer(b, a))}
         for a, b in combinations(np.eye(theta["mixing"].shape[1]), 2)
     ]
-    if "warp" in theta:
-        changes += [{k: row} for k in ("level", "log_speed") for row in np.eye(len(theta["level"]))]
     zero = {name: np.zeros_like(value) for name, value in theta.items()}
-    return np.reshape([flatten(zero | change) for change in changes], (-1, len(flatten(theta))))
+    rows = [flatten(zero | change) for change in changes + others]
+    return np.reshape(rows, (-1, len(flatten(theta))))

@@ -2,8 +2,8 @@
 
 The outer product of subjects' scores equals the Hessian if the model is true and subjects are
 many. On real data it can be ten times off, and the iterates then creep or swing along just those
-directions. So the true curvature is measured along the latest moves. If subjects are scarce and
-parameters few, it is measured in all directions.
+directions. So the true curvature is measured along the latest moves. If subjects are scarce or the
+fit is slow, and parameters are few, it is measured in all directions.
 """
 
 from functools import reduce
@@ -56,7 +56,8 @@ def update(
         pull = matrix @ (probe.axes @ turn @ principal)
         return matrix + pull * (np.maximum(np.abs(ratios), probe.floor) - 1) @ pull.T
 
-    if problem.is_scarce and len(outline) <= MOST_AXES and iteration % 16 == 4:
+    thorough = problem.is_scarce or iteration > len(outline)  # by then it has been paid for
+    if thorough and len(outline) <= MOST_AXES and iteration % 16 == 4:
         whole, recent = (probe(inverse_root(outline + stiffness), 0.03),), ()
     elif iteration >= 8 and iteration % 4 == 0:
         recent = (*recent[-2:], probe(_recent_moves(iterates, past.matrix), 0.3))

@@ -75,7 +75,7 @@ def maximise(
                 if settled:
                     break
             if iteration >= 24:
-                gain = _next_gain(gain, gradient, step, metric)
+                gain = min(_next_gain(gain, gradient, step, metric), GAIN * (40 / iteration) ** 1.3)
             step = _bounded_step(metric, gain * gradient + MOMENTUM * metric @ step, problem)
             vector = vector + step
             theta = unflatten(vector, start)

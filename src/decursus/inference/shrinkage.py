@@ -6,7 +6,9 @@ from decursus.inference.density import Parameters, flatten
 from decursus.inference.problem import Problem
 
 MOST_CHANGE = 4.0  # in one update, since the quadratic model holds only nearby
-STIFFEST = 1e6
+# Bounds on a ridge's largest precision. Under a looser one, weights use wild values where data
+# are absent to mimic other misfits, and the likelihood grows too rough to climb.
+LOOSEST, STIFFEST = 6.0, 1e6
 
 
 def retune(problem: Problem, theta: Parameters, score: np.ndarray, outline: np.ndarray) -> Problem:
@@ -24,8 +26,9 @@ def retune(problem: Problem, theta: Parameters, score: np.ndarray, outline: np.n
             effective = len(group) - np.sum(covariance[block] * precision[block])
             factor = effective / (best[group] @ precision[block] @ best[group] + 1e-12)
             change = factor * precision[block].max() / before[block].max()
-            most = min(MOST_CHANGE, STIFFEST / before[block].max())
-            precision[block] = before[block] * np.clip(change, 1 / MOST_CHANGE, most)
+            largest = before[block].max()
+            wanted = largest * np.clip(change, 1 / MOST_CHANGE, MOST_CHANGE)
+            precision[block] = before[block] * np.clip(wanted, LOOSEST, STIFFEST) / largest
         problem = problem._replace(precision=precision)
     return problem
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -68,36 +69,49 @@ def evaluate(
             the last from the first `n`, and "impute" `n` visits removed at random.
         options: Further options of every `fit`.
     """
+    plan = [(experiment, n)]
+    return evaluate_each(cohort, methods, plan, folds=folds, level=level, seed=seed, **options)[0]
+
+
+def evaluate_each(
+    cohort: Cohort,
+    methods: Methods,
+    experiments: Sequence[tuple[str, int]],
+    *,
+    folds: int = 5,
+    level: float = 0.9,
+    seed: int = 0,
+    **options: Any,
+) -> list[Evaluation]:
+    """`evaluate` for several (experiment, n), which share each fold's fits."""
     settings = _settings(methods, options | {"seed": seed}, cohort)
-    given, hidden = split_visits(cohort, experiment, n, seed)
-    fold_of_row, tables, notes = folds_of(cohort, folds), [], []
-    tested = np.unique(fold_of_row[hidden])
+    splits = [split_visits(cohort, experiment, n, seed) for experiment, n in experiments]
+    fold_of_row, notes = folds_of(cohort, folds), []
     if len(np.unique(fold_of_row)) < 2:
         raise InputError("All subjects fall in one fold. Cross-validation needs more subjects.")
-    with progress("Cross-validating", total=len(tested) * len(settings)) as advance:
-        for fold in tested:
+    tables: list[list[pd.DataFrame]] = [[] for _ in splits]
+    # Baselines go first: they are quick, and may have a reason to refuse.
+    runs = list(product(sorted(settings, key=lambda x: x not in BASELINES), np.unique(fold_of_row)))
+    with progress("Cross-validating", total=len(runs)) as advance:
+        for name, fold in runs:
             test = fold_of_row == fold
-            train, task = (
-                cohort.take(~test),
-                Task(cohort.take(test & given), cohort.take(test & hidden)),
-            )
-            # Baselines go first: they are quick, and may have a reason to refuse.
-            for name in sorted(settings, key=lambda name: name not in BASELINES):
-                if name in BASELINES:
-                    found = np.full((3, *task.truth.values.T.shape), np.nan)
-                    found[0] = BASELINES[name](train, task).T
+            train = cohort.take(~test)
+            model = None if name in BASELINES else fit(train, **settings[name])
+            notes += [f"{name}, fold {fold}: {d.reason}" for d in (model.doubts if model else ())]
+            for (given, hidden), rows in zip(splits, tables, strict=True):
+                if not (test & hidden).any():
+                    continue
+                history, truth = cohort.take(test & given), cohort.take(test & hidden)
+                if model:
+                    at = (truth.subject, truth.time)
+                    found = forecast.predict(model.fitted, history, *at, level=level, seed=seed)
                 else:
-                    model = fit(train, **settings[name])
-                    at = (task.truth.subject, task.truth.time)
-                    found = forecast.predict(
-                        model.fitted, task.history, *at, level=level, seed=seed
-                    )
-                    notes += [f"{name}, fold {fold}: {d.reason}" for d in model.doubts]
-                tables.append(_rows(task.truth, found).assign(method=name, fold=fold))
-                advance()
-    predictions = scoring.round_if_better(pd.concat(tables, ignore_index=True), BASELINES)
-    errors, comparisons = scoring.score(predictions, list(settings), seed)
-    return Evaluation(predictions, errors, comparisons, tuple(notes))
+                    found = np.full((3, *truth.values.T.shape), np.nan)
+                    found[0] = BASELINES[name](train, Task(history, truth)).T
+                rows.append(_rows(truth, found).assign(method=name, fold=fold))
+            advance()
+    pooled = (scoring.round_if_better(pd.concat(x, ignore_index=True), BASELINES) for x in tables)
+    return [Evaluation(x, *scoring.score(x, list(settings), seed), tuple(notes)) for x in pooled]
 
 
 def _settings(
