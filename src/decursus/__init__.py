@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from decursus.base.errors import InputError
     from decursus.cohort import Cohort, read_cohort
     from decursus.course.fitting import fit
+    from decursus.course.leaspy import import_leaspy
     from decursus.course.model import Model, load
     from decursus.course.spd import fit_spd_course
     from decursus.studies.evaluation import evaluate
@@ -19,6 +20,7 @@ __all__ = [
     "evaluate",
     "fit",
     "fit_spd_course",
+    "import_leaspy",
     "load",
     "manifold",
     "read_cohort",
@@ -32,6 +34,7 @@ _HOMES = {
     "evaluate": "studies.evaluation",
     "fit": "course.fitting",
     "fit_spd_course": "course.spd",
+    "import_leaspy": "course.leaspy",
     "load": "course.model",
     "read_cohort": "cohort",
 }

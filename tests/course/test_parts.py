@@ -11,6 +11,7 @@ import decursus as dc
 from decursus.cohort.supports import Support, learn_support
 from decursus.course.covariates import learn_covariates
 from decursus.course.noise import MOST_DRIFT, Noise, log_normal_mass
+from decursus.course.options import resolve
 
 
 def one_marker(noise, values, times, lower=None, upper=None, **theta):
@@ -117,3 +118,9 @@ def test_a_covariates_effects_are_recovered_and_used(tmp_path):
 def test_bad_formulas_are_named(formula, message):
     with pytest.raises(dc.InputError, match=message):
         learn_covariates(formula, pd.DataFrame({"a": [1.0, 2, 4], "b": [2.0, 4, 8], "k": 1.0}))
+
+
+def test_auto_spares_parameters_where_markers_are_many_and_subjects_few():
+    few, many = (read(cohort_table(0, subjects, markers=10)) for subjects in (40, 60))
+    assert resolve("auto", {}, many).warp and not resolve("auto", {}, few).warp
+    assert resolve("auto", {"warp": True}, few).warp

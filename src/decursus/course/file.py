@@ -72,9 +72,7 @@ def write(path: str | PathLike, fitted: Fitted, record: Record | None) -> None:
 def read(path: str | PathLike) -> tuple[Fitted, Record | None]:
     """The model in a file, or the reason why there is none."""
     path = Path(path)
-    if path.stat().st_size > MOST_BYTES:
-        raise InputError(f"{path} is over {MOST_BYTES // 10**6} MB, more than any model needs.")
-    text = path.read_bytes()
+    text = read_bytes(path)
     try:
         version = Header.model_validate_json(text).version
         if version > VERSION:
@@ -91,6 +89,13 @@ def read(path: str | PathLike) -> tuple[Fitted, Record | None]:
         return _assemble(content), content.record
     except ValueError as error:
         raise _damaged(path, str(error)) from None
+
+
+def read_bytes(path: Path) -> bytes:
+    """A model file's content, unless it is too large to be one."""
+    if path.stat().st_size > MOST_BYTES:
+        raise InputError(f"{path} is over {MOST_BYTES // 10**6} MB, more than any model needs.")
+    return path.read_bytes()
 
 
 def _damaged(path: Path, cause: str) -> InputError:

@@ -36,7 +36,7 @@ def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
     """
     if not isinstance(cohort, Cohort):
         raise InputError("fit takes a cohort. Read the table with read_cohort first.")
-    options = resolve(preset, given, cohort.layout)
+    options = resolve(preset, given, cohort)
     check_trainable(cohort)
     frame = learn_frame(cohort, options)
     frame = with_natural_unit(frame, frame.encode(cohort), options.curve)

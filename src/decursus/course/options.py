@@ -5,12 +5,13 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from decursus.base.errors import InputError, unknown
-from decursus.cohort import Layout
+from decursus.cohort import Cohort
 from decursus.course.covariates import additive
 
 MOST_SOURCES = 10
 MOST_FOR_GRID = 6  # markers: with more, a grid has too many nodes near the data
 MOST_FOR_JOINT = 6  # markers: the weights of joint layers grow as their square
+SUBJECTS_A_MARKER = 5
 
 PARTS = ("warp", "recruitment", "discrete", "tails", "spread", "drift", "uncertainty")
 PRESETS: dict[str, dict[str, Any]] = {
@@ -19,6 +20,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "auto": {"curve": "linear", "clip": False, "sources": None, "joint": None}
     | dict.fromkeys(PARTS, True),
 }
+SPARING = {"clip": False, "discrete": True, "uncertainty": True}
 
 
 class Options(BaseModel):
@@ -49,22 +51,25 @@ class Options(BaseModel):
     seed: int = Field(default=0, ge=0)
 
 
-def resolve(preset: str, given: dict[str, Any], layout: Layout) -> Options:
+def resolve(preset: str, given: dict[str, Any], cohort: Cohort) -> Options:
     """The user's choices over the preset's. `None` leaves a choice to the preset."""
     if preset not in PRESETS:
         raise unknown("preset", preset, PRESETS)
     for name in given.keys() - Options.model_fields.keys():
         raise unknown("option", name, Options.model_fields)
-    markers = len(layout.markers)
+    layout, markers = cohort.layout, len(cohort.markers)
     defaults = {
         "preset": preset,
         "sources": min(markers - 1, round(markers**0.5), 6),
         "control": "grid" if markers <= MOST_FOR_GRID else "subsample",
         "formula": additive(layout.covariates),
     }
+    # Learned curves and noise cost 25 parameters a marker. Few subjects cannot settle hundreds.
+    scarce = markers > MOST_FOR_JOINT and len(cohort.ids) < SUBJECTS_A_MARKER * markers
+    defaults |= SPARING if preset == "auto" and scarce else PRESETS[preset]
     chosen = {name: value for name, value in given.items() if value is not None}
     try:
-        options = Options.model_validate(defaults | PRESETS[preset] | chosen)
+        options = Options.model_validate(defaults | chosen)
     except ValidationError as error:
         first = error.errors()[0]
         problem = f"{first['loc'][0]}={first['input']!r} is not valid. {first['msg']}"

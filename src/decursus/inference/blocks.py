@@ -31,6 +31,8 @@ def split(subjects: Subjects) -> list[Part]:
     # A few very long subjects would hold up a whole wide block, so they get narrow ones.
     typical = counts[min(WIDE, len(counts)) // 2]
     long = int(np.sum(counts > max(CAPACITY, 4 * typical)))
+    if len(counts) <= WIDE and typical > CAPACITY:  # one wide block would use only one core
+        long = len(counts)
     return _cut(subjects, order[:long], NARROW) + _cut(subjects, order[long:], WIDE)
 
 

@@ -117,6 +117,8 @@ def _bounded_step(metric: np.ndarray, push: np.ndarray, problem: Problem) -> np.
     while True:
         step = np.linalg.solve(metric + np.diag(damping * weights), push)
         if not np.max(step**2 * weights) > REACH**2:
-            # No subject's law may change by much more than one nat, or the chains are left behind.
-            return step / np.sqrt(max(1.0, step @ metric @ step / problem.size))
+            # A subject's law may change by about a nat for every 20 values, or the chains are left
+            # behind.
+            values = max(column.size for column in problem.subjects.visits.values())
+            return step / np.sqrt(max(1.0, step @ metric @ step / max(problem.size, values / 20)))
         damping = max(1.0, 3 * damping)

@@ -66,7 +66,8 @@ def _plot(
     """Curves against time since the onset of `fitted`. By default they span the training data."""
     clock, onset = fitted.clock, fitted.onset_stage()
     middle, reach = -onset.item() * clock.unit, 3 * fitted.frame.design.time_sd
-    since = np.linspace(*(span or (middle - reach, middle + reach)), 200)
+    first, last = span or (middle - reach, middle + reach)
+    since = np.linspace(first, last, 200)
     figure, plots = panels(fitted.markers, legend=bool(legend))
     for own, effects, style in lines:
         scaled = own.course.expected(on_lanes(own.theta), effects, onset + since / clock.unit)

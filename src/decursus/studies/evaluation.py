@@ -127,7 +127,7 @@ def _settings(
             preset = own.pop("preset", name)
             if preset not in PRESETS:
                 raise unknown("method", preset, [*PRESETS, *BASELINES])
-            resolve(preset, shared | own, cohort.layout)  # fail before the first fit
+            resolve(preset, shared | own, cohort)  # fail before the first fit
             own = shared | own | {"preset": preset}
         settings[name] = own
     return settings

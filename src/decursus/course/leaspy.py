@@ -1,0 +1,104 @@
+"""Models fitted by Leaspy 1 and 2."""
+
+import json
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from decursus.base.errors import InputError
+from decursus.cohort import Layout
+from decursus.cohort.scales import Scale
+from decursus.cohort.supports import Support
+from decursus.course.file import read_bytes
+from decursus.course.fitted import Fitted
+from decursus.course.frame import Clock, Design, Frame
+from decursus.course.model import Model
+from decursus.course.options import resolve
+from decursus.course.start import assemble
+from decursus.inference.density import flatten
+
+KINDS = {
+    "logistic": "logistic",
+    "univariate_logistic": "logistic",
+    "linear": "linear",
+    "univariate_linear": "linear",
+    "shared_speed_logistic": "shared",
+    "logistic_parallel": "shared",
+}
+
+
+def import_leaspy(path: str | PathLike) -> Model:
+    """Read a logistic, linear or shared-speed model. Its tables have the columns ID and TIME."""
+    text = read_bytes(Path(path))
+    try:
+        saved = json.loads(text)
+        noise = saved.get("obs_models", {}).get("y") or saved.get("noise_model", "gaussian")
+        noise = noise["name"] if isinstance(noise, dict) else noise
+        if saved["name"] not in KINDS or not noise.startswith("gaussian"):
+            raise InputError(
+                f"{path} is a {saved['name']!r} model with {noise} noise. Only "
+                f"{', '.join(KINDS)} with Gaussian noise can be imported: fit its table again."
+            )
+        with np.errstate(all="raise"):
+            return Model(_convert(saved), None)
+    except InputError:
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError, FloatingPointError) as error:
+        raise InputError(
+            f"{path} is damaged or is not a Leaspy model ({type(error).__name__}: {error}). "
+            "Save it again from Leaspy."
+        ) from None
+
+
+def _convert(saved: dict[str, Any]) -> Fitted:
+    given = {name: np.array(x, float) for name, x in saved["parameters"].items() if x is not None}
+    markers, kind = tuple(saved["features"]), KINDS[saved["name"]]
+    level, speed, mixing = _line(given, kind, len(markers))
+    noise = given["noise_std"] if "noise_std" in given else saved["noise_model"]["scale"]
+    unit, onset, spread = 1 / speed.mean(), given["tau_mean"].item(), given["tau_std"].item()
+    order = np.argsort(markers)
+    theta = {
+        "level": level[order],
+        "log_speed": np.log(speed * unit)[order],
+        "mixing": mixing[order],
+        "log_noise": np.log(noise + np.zeros(len(markers)))[order],
+        "onset_spread": np.log(spread / unit),
+        "pace_spread": np.log(given["xi_std"].item()),
+    }
+    frame = Frame(
+        clock=Clock(centre=onset, unit=unit),
+        # The file does not say how subjects were followed, so simulations start about onset.
+        design=Design(entry_mean=onset, entry_sd=spread, time_sd=spread, spacing=1),
+        scales=dict.fromkeys(markers, Scale(centre=0.5)),
+        supports=dict.fromkeys(markers, Support()),
+    )
+    layout = Layout(subject=("ID",), time="TIME", markers=markers)
+    chosen = {"sources": mixing.shape[1], "curve": "linear" if kind == "linear" else "logistic"}
+    options = resolve("dcm", chosen | {"rescale": False}, layout)
+    course = assemble(options, frame, np.outer([-2, 2], np.ones(len(markers))))
+    shapes = course.shapes(len(markers))
+    theta = {name: np.zeros(shape) + theta.get(name, 0.0) for name, shape in shapes.items()}
+    if not np.isfinite(flatten(theta)).all():
+        raise ValueError("a parameter is not a number")
+    return Fitted(layout, options, frame, course, theta, np.zeros((len(flatten(theta)), 0)))
+
+
+def _line(given: dict[str, np.ndarray], kind: str, size: int) -> tuple[np.ndarray, ...]:
+    """Level, speed and mixing on the straight line. Leaspy states them on the curve."""
+    second = "g" not in given  # version 2 renames the parameters and transposes the mixing
+    g = np.ravel(given["g_mean" if kind == "linear" else "log_g_mean"] if second else given["g"])
+    mixing = given.get("mixing_matrix", np.zeros(0))
+    mixing = (mixing.T if second else mixing).reshape(size, -1)
+    log_v0 = given.get("log_v0_mean", given.get("v0"))
+    if kind == "shared":
+        g = g - np.r_[0, given["deltas_mean" if second else "deltas"]]
+    level, metric = (
+        (4 * g - 2, np.full(size, 4.0)) if kind == "linear" else (-g, 2 + 2 * np.cosh(g))
+    )
+    if log_v0 is None:  # the mean pace carries the speed
+        speed = np.full(size, 4.0 if kind == "linear" else 1.0)
+    else:
+        speed = metric * np.exp(log_v0)
+    return level, speed * np.exp(given.get("xi_mean", 0.0)), metric[:, None] * mixing
