@@ -44,11 +44,11 @@ def synthetic(name: str) -> None:
 
 
 def speed() -> None:
-    """500 subjects. Each fit is run twice, and the second is timed."""
+    """500 subjects. The first fit of each kind also compiles."""
     for preset, markers in (("auto", 4), ("bending", 4), ("auto", 20)):
         cohort = read(cohort_table(0, 500, markers, 2))
         first, second = (timed(dc.fit, cohort, preset=preset)[1] for _ in range(2))
-        print(f"{preset}, {markers} markers: {second:.1f} s ({first:.1f} s compiling)", flush=True)
+        print(f"{preset}, {markers} markers: {second:.1f} s ({first:.1f} s at first)", flush=True)
 
 
 def table(folder: Path) -> None:

@@ -15,7 +15,7 @@ from decursus.course.file import read_bytes
 from decursus.course.fitted import Fitted
 from decursus.course.frame import Clock, Design, Frame
 from decursus.course.model import Model
-from decursus.course.options import resolve
+from decursus.course.options import Options
 from decursus.course.start import assemble
 from decursus.inference.density import flatten
 
@@ -75,8 +75,8 @@ def _convert(saved: dict[str, Any]) -> Fitted:
         supports=dict.fromkeys(markers, Support()),
     )
     layout = Layout(subject=("ID",), time="TIME", markers=markers)
-    chosen = {"sources": mixing.shape[1], "curve": "linear" if kind == "linear" else "logistic"}
-    options = resolve("dcm", chosen | {"rescale": False}, layout)
+    curve: Any = "linear" if kind == "linear" else "logistic"
+    options = Options(preset="dcm", curve=curve, sources=mixing.shape[1], rescale=False)
     course = assemble(options, frame, np.outer([-2, 2], np.ones(len(markers))))
     shapes = course.shapes(len(markers))
     theta = {name: np.zeros(shape) + theta.get(name, 0.0) for name, shape in shapes.items()}
