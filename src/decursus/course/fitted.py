@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from decursus.base.errors import InputError, unknown
 from decursus.cohort import Layout
@@ -28,7 +28,10 @@ class Doubt(BaseModel):
 
 
 class Record(BaseModel):
-    """How a fit went. `dimension` is the number of parameters that AIC and BIC count."""
+    """How a fit went. `dimension` is the number of parameters that AIC and BIC count.
+
+    `trace` has the main parameters at each iteration.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -40,6 +43,7 @@ class Record(BaseModel):
     log_likelihood: float
     log_likelihood_error: float
     dimension: float
+    trace: dict[str, tuple[float, ...]] = Field(repr=False)
 
     @property
     def aic(self) -> float:

@@ -13,6 +13,7 @@ from decursus.course.fitted import Fitted, Record
 from decursus.course.frame import Frame, learn_frame, with_blur
 from decursus.course.model import Model
 from decursus.course.options import Options, resolve
+from decursus.course.parameters import traces
 from decursus.course.priors import pose
 from decursus.course.start import (
     assemble,
@@ -48,16 +49,6 @@ def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
     course: Course = ascent.problem.model  # type: ignore[assignment]
     censored = bool(np.any(subjects.visits["lower"] < subjects.visits["upper"]))
     likelihood = marginal_likelihood(course.censored(censored), ascent.theta, errors.walks)
-    record = Record(
-        subjects=len(cohort.ids),
-        visits=len(cohort.time),
-        values=int(subjects.visits["seen"].sum()),
-        iterations=len(ascent.trace),
-        doubts=judge(ascent, frame.markers),
-        log_likelihood=likelihood.by_subject.sum() + frame.log_jacobian(cohort, subjects),
-        log_likelihood_error=likelihood.error,
-        dimension=errors.dimension + in_layers + sum(s.learned for s in frame.scales.values()),
-    )
     used = factors(options.formula, cohort.layout.covariates).values() if options.formula else ()
     layout = cohort.layout.with_covariates({name for name, _ in used})
     course = assemble(options, frame, course.trajectory.span, course.trajectory.layers)
@@ -67,6 +58,17 @@ def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
             f"The typical course never passes onset_at={options.onset_at}. Choose a value well "
             "inside the marker's range."
         )
+    record = Record(
+        subjects=len(cohort.ids),
+        visits=len(cohort.time),
+        values=int(subjects.visits["seen"].sum()),
+        iterations=len(ascent.trace),
+        doubts=judge(ascent, frame.markers),
+        log_likelihood=likelihood.by_subject.sum() + frame.log_jacobian(cohort, subjects),
+        log_likelihood_error=likelihood.error,
+        dimension=errors.dimension + in_layers + sum(s.learned for s in frame.scales.values()),
+        trace=traces(fitted, ascent.trace),
+    )
     return Model(fitted, record)
 
 

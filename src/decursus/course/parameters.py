@@ -38,6 +38,17 @@ def effect_table(fitted: Fitted) -> pd.DataFrame:
     return table.assign(p=2 * ndtr(-np.abs(z.astype(float))))
 
 
+def traces(fitted: Fitted, iterates: np.ndarray) -> dict[str, tuple[float, ...]]:
+    """Onset, pace and noise at each of the flattened iterates, for the model's own onset."""
+    theta = unflatten(iterates.T[:, None], fitted.theta)
+    found = [*_timing(fitted, theta, theta["onset"]), *_noise(fitted, theta, theta["onset"])]
+    return {
+        name: tuple(float(f"{x:.5g}") for x in values.ravel())
+        for name, values, *_ in found
+        if not name.startswith(("tails[", "drift[", "memory["))
+    }
+
+
 def _table(fitted: Fitted, groups: Iterable[Callable[..., Iterator[Quantity]]]) -> pd.DataFrame:
     nudges = NUDGE * np.hstack([np.zeros((len(fitted.root), 1)), fitted.root, -fitted.root])
     theta = unflatten((flatten(fitted.theta)[:, None] + nudges)[:, None], fitted.theta)
