@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from decursus.course.model import Model, load
     from decursus.course.spd import fit_spd_course
     from decursus.studies.evaluation import evaluate
+    from decursus.studies.trials import trial
 
 __all__ = [
     "Cohort",
@@ -24,6 +25,7 @@ __all__ = [
     "load",
     "manifold",
     "read_cohort",
+    "trial",
 ]
 
 # Names are imported on first use, so that `decursus --help` need not wait for JAX.
@@ -37,6 +39,7 @@ _HOMES = {
     "import_leaspy": "course.leaspy",
     "load": "course.model",
     "read_cohort": "cohort",
+    "trial": "studies.trials",
 }
 
 

@@ -20,8 +20,9 @@ from decursus.cli.evaluate import evaluate
 from decursus.cli.fit import fit
 from decursus.cli.forecast import forecast
 from decursus.cli.simulate import simulate
+from decursus.cli.trial import trial
 
-COMMANDS = (demo, fit, forecast, simulate, evaluate)
+COMMANDS = (demo, fit, forecast, simulate, evaluate, trial)
 
 # Plain help loads faster, and leaves brackets in users' text alone.
 app = typer.Typer(

@@ -1,0 +1,91 @@
+"""What a trial would measure in each candidate, with and without a treatment."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from decursus.cohort import Cohort
+from decursus.course.drift import carry
+from decursus.course.fitted import Fitted
+from decursus.course.forecast import _filter
+from decursus.course.subjects import Posterior, quantiles, summarise_posteriors
+
+MEASURES = 3  # at baseline, at the end untreated, and at the end treated
+
+
+def predict_outcomes(
+    fitted: Fitted,
+    history: Cohort,
+    endpoint: str,
+    start: np.ndarray,
+    *,
+    length: float,
+    slowing: float,
+    seed: int,
+) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """A table of each candidate's decline, and the means and covariances of their `MEASURES`.
+
+    Means are (candidates, 3) and covariances (candidates, 3, 3), signed so that higher is worse.
+    """
+    fitted.axis(endpoint)  # refuse an unknown one before sampling
+    alone = replace(fitted, layout=fitted.layout.model_copy(update={"markers": (endpoint,)}))
+    sign = 1 if fitted.scales[endpoint].rising else -1
+    # At a share of their pace, a subject ends where they would have been earlier.
+    times = fitted.clock.forward(np.add.outer([0, length, (1 - slowing) * length], start))
+
+    def summary(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
+        own = times[:, posterior.members, None].astype(np.float32)
+        worse = sign * alone.recorded(_measurements(posterior, *own))[0].astype(float)
+        decline, mean = worse[1] - worse[0], worse.mean(axis=-1)
+        centred = worse - mean[..., None]
+        covariance = np.einsum("asd,bsd->abs", centred, centred) / worse.shape[-1]
+        spread = [*quantiles(decline, 0.9)[1:], np.mean(decline > 0, axis=-1)]
+        return posterior.members, np.vstack([*spread, mean, *covariance])
+
+    lower, upper, probability, *moments = summarise_posteriors(summary, fitted, history, seed=seed)
+    baseline, untreated, treated = moments[:MEASURES]
+    table = {
+        "subject": history.ids,
+        "baseline": sign * baseline,
+        "decline": untreated - baseline,
+        "decline_lower": lower,
+        "decline_upper": upper,
+        "probability": probability,
+        "benefit": untreated - treated,
+    }
+    covariance = np.transpose(moments[MEASURES:]).reshape(-1, MEASURES, MEASURES)
+    return pd.DataFrame(table), np.transpose(moments[:MEASURES]), covariance
+
+
+def _measurements(
+    posterior: Posterior, start: np.ndarray, end: np.ndarray, slowed: np.ndarray
+) -> np.ndarray:
+    """Joint draws in the model's units, (markers, `MEASURES`, subjects, draws).
+
+    The baseline is measured afresh. Otherwise the ranking would favour whoever was lucky at their
+    last visit, and their return to the mean would pass for a decline that a treatment can slow.
+    """
+    course, subjects, noise = posterior.course, posterior.subjects, posterior.course.observation
+    law, path = (
+        noise.law(posterior.theta),
+        course.trajectory.path(posterior.theta, posterior.effects),
+    )
+    # Mirrored pairs cancel the noise from a candidate's mean, so that it cannot shuffle the ranks.
+    *lanes, draws = posterior.z.shape[1:]
+    half = posterior.rng.standard_normal((2, *lanes, draws // 2), np.float32)
+    first, second = np.concatenate([half, -half], axis=-1)
+
+    expected, belief = course.trajectory.at(path, start), None
+    if noise.drift:
+        everyone = np.arange(len(subjects.counts))
+        belief = _filter(course, law, path, subjects, everyone, subjects.counts, 1)
+        belief = carry(belief, law["drift"], start)
+    baseline = noise.measure(law, belief, expected, first)
+    if belief:
+        visit = dict.fromkeys(("value", "lower", "upper"), baseline) | {"seen": np.float32(1)}
+        belief = carry(noise.update(law, belief, expected, visit), law["drift"], end)
+    ends = (
+        noise.measure(law, belief, course.trajectory.at(path, t), second) for t in (end, slowed)
+    )
+    return np.stack([baseline, *ends], axis=1)

@@ -1,0 +1,184 @@
+"""Planning a trial: whom to enrol, how many to randomise, and how many to screen."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from decursus.base.errors import InputError
+from decursus.cohort.subjects import named
+from decursus.course.forecast import after_last_visit
+from decursus.course.model import History, Model
+from decursus.studies.outcomes import predict_outcomes
+from decursus.studies.power import contrast, power_of, size_for
+
+FEW_CANDIDATES = 30
+ANALYSES = {
+    "change": "a t-test of change from baseline",
+    "ancova": "analysis of covariance on the baseline",
+}
+
+
+class Protocol(BaseModel):
+    """The arguments of `trial`, checked."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    endpoint: str
+    length: float = Field(gt=0)
+    slowing: float = Field(gt=0, le=1)
+    keep: tuple[Annotated[float, Field(gt=0, le=1)], ...]
+    power: float = Field(gt=0, lt=1)
+    size: int | None = Field(ge=4)
+    alpha: float = Field(gt=0, lt=1)
+    analysis: Literal["change", "ancova"]
+    dropout: float = Field(ge=0, lt=1)
+    delay: float = Field(ge=0)
+    seed: int = Field(ge=0)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trial:
+    """`candidates`, ranked by expected decline, and `designs`, a row for each share enrolled."""
+
+    protocol: Protocol
+    unit: str
+    candidates: pd.DataFrame
+    designs: pd.DataFrame
+    notes: tuple[str, ...]
+
+    def summary(self) -> str:
+        """The designs, with what they assume."""
+        plan = self.protocol
+        counts = dict.fromkeys(("randomised", "screened"), "{:,.0f}".format)
+        head = (
+            f"Two equal arms, followed for {plan.length:g} {self.unit}. The treatment slows pace "
+            f"by {100 * plan.slowing:g}% from randomisation on. {plan.endpoint} is compared by "
+            f"{ANALYSES[plan.analysis]}, two-sided at {plan.alpha:g}, with "
+            f"{100 * plan.dropout:g}% dropout."
+        )
+        reading = (
+            "Each row enrols the share of candidates whose expected decline is at least the "
+            "cutoff. Decline and sd are those of the untreated arm, and effect is the difference "
+            f"between the arms, all in units of {plan.endpoint}. The model is taken as true, and "
+            "nobody dies."
+        )
+        table = self.designs.reset_index().to_string(
+            index=False, float_format="{:.3g}".format, formatters=counts
+        )
+        below = [textwrap.fill(text, 96) for text in (reading, *self.notes)]
+        return "\n\n".join([textwrap.fill(head, 96), table, *below])
+
+    __repr__ = summary
+
+
+def trial(
+    model: Model,
+    history: History,
+    *,
+    endpoint: str,
+    length: float,
+    slowing: float = 0.3,
+    keep: float | Sequence[float] = (0.5, 0.25),
+    power: float = 0.8,
+    size: int | None = None,
+    alpha: float = 0.05,
+    analysis: str = "change",
+    dropout: float = 0.0,
+    delay: float = 0.0,
+    seed: int = 0,
+) -> Trial:
+    """Rank candidates by expected decline, and size a trial with and without that enrichment.
+
+    Args:
+        history: The candidates' visits. They stand for everyone who could be screened.
+        endpoint: The marker that is measured at randomisation and at the end.
+        length: From randomisation to the end, in the model's unit of time.
+        slowing: The share by which the treatment slows pace.
+        keep: Shares of the candidates to enrol, from the top of the ranking.
+        size: The number randomised, to get its power instead of the size for `power`.
+        analysis: "change" from baseline, or "ancova" to adjust for the baseline.
+        dropout: The share who leave at random before the end.
+        delay: From a candidate's last visit to randomisation.
+    """
+    if not isinstance(model, Model):
+        raise InputError("trial takes a model first. Get one from fit, load or import_leaspy.")
+    plan = _protocol(
+        endpoint=endpoint,
+        length=length,
+        slowing=slowing,
+        keep=np.atleast_1d(keep).tolist(),
+        power=power,
+        size=size,
+        alpha=alpha,
+        analysis=analysis,
+        dropout=dropout,
+        delay=delay,
+        seed=seed,
+    )
+    cohort, notes = model.read(history), []
+    if not len(cohort.time):
+        raise InputError("No candidate has a measurement. Give their visits so far.")
+    if len(unseen := np.delete(cohort.ids, cohort.subject)):
+        notes.append(f"Left out {named(unseen)}, with no measurement.")
+        cohort = cohort.take(np.ones(len(cohort.time), bool))
+    start = after_last_visit(cohort, plan.delay)[2]
+    table, means, covariances = predict_outcomes(
+        model.fitted, cohort, endpoint, start, length=plan.length, slowing=plan.slowing, seed=seed
+    )
+    table = table.sort_values("decline", ascending=False, kind="stable")
+    counts = {max(1, round(share * len(table))) for share in (1, *plan.keep)}
+    chosen = (table.index[:count] for count in sorted(counts, reverse=True))
+    designs = pd.DataFrame(
+        {"share": len(top) / len(table), "candidates": len(top), "cutoff": table.decline[top[-1]]}
+        | _design(plan, means[top], covariances[top], len(table))
+        for top in chosen
+    ).set_index("share")
+    ranked = table.set_axis(pd.RangeIndex(1, len(table) + 1, name="rank"))
+    notes += _cautions(model, designs)
+    return Trial(plan, model.fitted.layout.unit, ranked, designs, tuple(notes))
+
+
+def _protocol(**given: object) -> Protocol:
+    try:
+        plan = Protocol.model_validate(given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = first["loc"][0]
+        share = name in ("slowing", "keep", "power", "alpha", "dropout")
+        hint = " Write 30% as 0.3." if share else ""
+        raise InputError(f"{name}={first['input']!r} is not valid. {first['msg']}.{hint}") from None
+    if plan.size and plan.size * (1 - plan.dropout) < 4:
+        raise InputError("Fewer than two subjects an arm would finish. Raise size.")
+    return plan
+
+
+def _design(plan: Protocol, means: np.ndarray, covariances: np.ndarray, seen: int) -> dict:
+    """A trial that enrols people like these, who are the best of `seen` candidates."""
+    decline, sd, effect, noise = contrast(means, covariances, adjust=plan.analysis == "ancova")
+    effect_size, finish = effect / noise if noise else 0.0, 1 - plan.dropout
+    size = plan.size or 2 * np.ceil(size_for(plan.power, effect_size, plan.alpha) / finish)
+    power = power_of(size * finish / 2, effect_size, plan.alpha) if size < np.inf else np.nan
+    return {
+        "decline": decline,
+        "sd": sd,
+        "effect": effect,
+        "randomised": size,
+        "screened": np.ceil(size * seen / len(means)),
+        "power": power,
+    }
+
+
+def _cautions(model: Model, designs: pd.DataFrame) -> list[str]:
+    found = {
+        "The model's fit did not converge, so do not rely on these figures.": bool(model.doubts),
+        f"A row rests on fewer than {FEW_CANDIDATES} candidates, who may not be like those whom "
+        "the trial will screen. Give more candidates.": designs.candidates.min() < FEW_CANDIDATES,
+        "Where the size is infinite, the endpoint hardly moves in those candidates. Choose another "
+        "endpoint or a longer trial.": np.isinf(designs.randomised).any(),
+    }
+    return [text for text, applies in found.items() if applies]
