@@ -10,7 +10,7 @@ import pandas as pd
 
 from decursus.base.errors import InputError
 from decursus.cohort import Cohort, read_history, read_times
-from decursus.course import file, forecast, simulation, subjects, summary
+from decursus.course import file, forecast, notebook, simulation, subjects, summary
 from decursus.course.fitted import Doubt, Fitted, Record
 from decursus.course.parameters import effect_table, parameter_table
 from decursus.geometry.pushforward import Pushforward
@@ -149,6 +149,9 @@ class Model:
     def __repr__(self) -> str:
         lines = [*summary.describe(self.fitted, self.record), *summary.verdict(self.record)]
         return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        return notebook.as_html(self.fitted, self.record)
 
 
 def load(path: str | PathLike) -> Model:
