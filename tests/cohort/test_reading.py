@@ -29,7 +29,7 @@ def table(**changes):
         (table(), {"directions": {"MMSE": "down"}}, "'rising' or 'falling'"),
         (table(), {"markers": ["MMSE", "TIME"]}, "'TIME' is used twice"),
         (table(x=3), {}, "'x' is always 3"),
-        (table(x=NAN), {}, "'x' has no values"),
+        (table(x=NAN), {"markers": ["MMSE", "x"]}, "'x' has no values"),
         (table(ID=[9, None, 10, 10]), {}, "Row 1 has no subject"),
         (table(TIME=NAN), {}, "'TIME' is empty"),
         (table(TIME=[1, 2, 3, ">89"]), {}, "exact number"),
@@ -38,7 +38,7 @@ def table(**changes):
         (table(sex=list("fmmm")), {"covariates": "sex"}, "'sex' changes within subject 9"),
         (table(sex=["f", "f", None, ""]), {"covariates": "sex"}, "missing for subject 10"),
         (table(MMSE_1=1, MMSE_2=2).drop(columns="MMSE"), {"markers": "MMSE"}, "wide_to_long"),
-        (table(**{f"m{k}": [1, 2, 3, 4] for k in range(500)}), {}, "501 markers"),
+        (table(**{f"m{k}": [1, 2, 3, 4] for k in range(500)}), {}, "more than 500 markers"),
     ],
 )
 def test_bad_input(frame, options, message):
@@ -48,12 +48,12 @@ def test_bad_input(frame, options, message):
 
 def test_what_is_left_out_is_noted():
     cohort = read_cohort(
-        table(ID=[9, 9, 9, 10], TIME=[1, 2, NAN, 3], MMSE=[3, 2, 1, NAN], site="A")
+        table(ID=[9, 9, 9, 10], TIME=[1, 2, NAN, 3], MMSE=[3, 2, 1, NAN], site="A", spare=NAN)
     )
     assert cohort.ids.tolist() == [9]
     notes = " ".join(cohort.notes)
     assert "no 'TIME', of subject 9" in notes
-    assert "not numbers: site" in notes
+    assert "not numbers: site, spare" in notes
     assert "Left out subject 10" in notes
 
 

@@ -9,7 +9,7 @@ import pyreadstat
 import pytest
 
 from decursus.base.errors import InputError
-from decursus.cohort import read_cohort, tables
+from decursus.cohort import limits, read_cohort
 
 CLEAN = """ID,TIME,MMSE,volume
 007,70.5,29,7120.5
@@ -109,6 +109,6 @@ def test_messages_name_the_row_as_a_spreadsheet_shows_it(tmp_path, text, message
 @pytest.mark.parametrize(("limit", "message"), [("MAX_ROWS", "5 rows"), ("MAX_BYTES", "1 GiB")])
 def test_limits(tmp_path, monkeypatch, limit, message):
     (tmp_path / "t.csv").write_bytes(CLEAN.encode())
-    monkeypatch.setattr(tables, limit, 4)
+    monkeypatch.setattr(limits, limit, 4)
     with pytest.raises(InputError, match=message):
         read_cohort(tmp_path / "t.csv")

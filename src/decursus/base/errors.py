@@ -1,7 +1,9 @@
 """The one error that users are meant to see."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from itertools import islice
 
 
 class InputError(ValueError):
@@ -14,5 +16,24 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
     nearest = get_close_matches(str(name).casefold(), names, n=1)
     if nearest:
         return InputError(f"There is no {kind} {name!r}. Did you mean {names[nearest[0]]!r}?")
-    listed = ", ".join(list(names.values())[:20]) + (", …" if len(names) > 20 else "")
-    return InputError(f"There is no {kind} {name!r}. Choose from: {listed}.")
+    return InputError(f"There is no {kind} {name!r}. Choose from: {listed(names.values())}.")
+
+
+def check_choice(kind: str, name: object, known: Collection[object]) -> None:
+    if name not in known:
+        raise unknown(kind, name, known)
+
+
+def listed(names: Iterable[object], most: int = 20) -> str:
+    """The first few names, for a message."""
+    shown = [str(name)[:60] for name in islice(names, most + 1)]
+    return ", ".join(shown[:most]) + (", …" if len(shown) > most else "")
+
+
+@contextmanager
+def within(place: object) -> Iterator[None]:
+    """Say which of several inputs an error is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"In {place}: {error}") from None

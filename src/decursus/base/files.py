@@ -19,6 +19,7 @@ StrPath = str | os.PathLike[str]
 
 # Spreadsheets run text that starts like this. Apostrophes count, so that escaping can be undone.
 FORMULA = r"'*[=+\-@\t\r]"
+ESCAPED = f"^'({FORMULA})"
 _NEEDS_ESCAPE = re.compile(rf"(?!-[\d.]+$){FORMULA}")
 
 

@@ -1,10 +1,14 @@
 """Columns, as people type them, to numbers."""
 
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from string import ascii_letters
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from decursus.base.errors import InputError
 
@@ -13,7 +17,11 @@ _WORDS = "na n/a n.a. nan nat <na> null none nd n.d. missing unknown #n/a #null!
 MISSING_WORDS = sorted(
     {"", "NaN", "NaT"}
     | {case(w) for w in _WORDS.split() for case in (str.lower, str.upper, str.title)}
+    | {f".{letter}" for letter in ascii_letters}  # the special missing values of Stata and SAS
 )
+POINTS_MAY_GROUP = "points may group"  # in the `attrs` of a table in which 1.234 is in doubt
+LARGEST = 1e30  # beyond it lie only other programs' codes for no value
+_TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 
 # Each pattern is for a number without its sign. 1,234 and 1.234 fit both conventions.
 _EITHER = r"[1-9]\d{0,2}[.,]\d{3}"
@@ -33,9 +41,25 @@ def as_text(column: pd.Series) -> pd.Series:
     return column.astype(TEXT).fillna("").str.strip()
 
 
+def as_label(column: pd.Series) -> pd.Series:
+    """Text in which 7 and 7.0 are the same, as are the ways to encode an accent."""
+    text = pc.utf8_normalize(pa.array(as_text(column)), "NFKC")
+    text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
+    return pd.Series(pd.array(text, TEXT), column.index, name=column.name)
+
+
+def as_words(codes: Sequence[float | str]) -> list[str]:
+    """Missing-value codes as they are written in a column of text."""
+    return [code if isinstance(code, str) else f"{code:.15g}" for code in codes]
+
+
 def is_missing(text: pd.Series, codes: Sequence[float | str] = ()) -> np.ndarray:
-    words = [code for code in codes if isinstance(code, str)]
-    return text.isin(MISSING_WORDS + words).to_numpy(bool)
+    words = pa.array(MISSING_WORDS + [code for code in codes if isinstance(code, str)])
+    return np.array(pc.is_in(pa.array(text, pa.large_string()), words), bool)
+
+
+def is_blank(column: pd.Series) -> np.ndarray:
+    return is_missing(as_text(column)) if column.dtype.kind == "O" else column.isna().to_numpy(bool)
 
 
 def cell(column: pd.Series, wrong: np.ndarray) -> str:
@@ -48,8 +72,8 @@ def cell(column: pd.Series, wrong: np.ndarray) -> str:
 
 def decimal_mark(columns: Iterable[pd.Series]) -> str | None:
     """The decimal mark that the columns show beyond doubt, if they agree on one."""
-    texts = [as_text(_sample(column)) for column in columns if column.dtype.kind == "O"]
-    return _shown_mark(_unsigned(pd.concat(texts))) if texts else None
+    texts = [_typed(_sample(column))[0] for column in columns if column.dtype.kind == "O"]
+    return _shown_mark(_unsigned(pd.concat(texts).drop_duplicates())) if texts else None
 
 
 def parse_numbers(
@@ -61,17 +85,18 @@ def parse_numbers(
         values = column.to_numpy(np.float64, na_value=np.nan, copy=True)
         absent = np.isnan(values)
     else:
-        text = as_text(column)
-        absent = is_missing(text, codes)
-        text = text.mask(absent)
+        text, stored = _typed(column)
+        absent, points_may_group = is_missing(text, codes), column.attrs.get(POINTS_MAY_GROUP)
+        text, values = text.mask(absent), None
         if decimal == "," and not text.str.contains(".", regex=False).any():
             values = _cast(text.str.replace(",", ".", regex=False))
-        else:
-            values = _cast(text) if decimal != "," else None
+        elif decimal == "." or not (decimal or points_may_group):
+            values = _cast(text)
         if values is None:
-            values, censored = _parse_typed(text.fillna(""), decimal)
-    unreadable = ~absent & ~np.isfinite(values)
+            values, censored = _parse_typed(text.fillna(""), decimal, bool(points_may_group))
+        values[stored], absent[stored] = column[stored].to_numpy(), False
     coded = np.isin(values, [code for code in codes if not isinstance(code, str)]) & (censored == 0)
+    unreadable = ~absent & ~coded & ~(np.abs(values) < LARGEST)
     values[coded | unreadable] = np.nan
     return Numbers(values, censored, unreadable)
 
@@ -79,15 +104,20 @@ def parse_numbers(
 def read_numbers(
     column: pd.Series, *, decimal: str | None = None, codes: Sequence[float | str] = ()
 ) -> Numbers:
-    """Like `parse_numbers`, but anything unreadable is an error."""
-    numbers = parse_numbers(column, decimal=decimal, codes=codes)
-    if numbers.unreadable.any():
-        example = str(column.iloc[np.argmax(numbers.unreadable)]).strip()[:60]
-        raise InputError(
-            f"{cell(column, numbers.unreadable)}, which is not a finite number. Correct it, or "
-            f"declare it as missing with missing=[{example!r}] (--missing)."
-        )
-    return numbers
+    """Like `parse_numbers`, but anything unreadable is an error. Answers of yes or no are 1 or 0."""
+    values, censored, wrong = parse_numbers(column, decimal=decimal, codes=codes)
+    if not wrong.any():
+        return Numbers(values, censored, wrong)
+    text = as_text(column[wrong])
+    if np.isnan(values).all() and (answers := text.str.lower()).isin(_TRUTH).all():
+        values[wrong] = answers.map(_TRUTH)
+        return Numbers(values, censored, np.zeros_like(wrong))
+    remedy = (
+        f"Correct it, or declare it as missing with missing=[{text.iloc[0][:60]!r}] (--missing)."
+    )
+    if text.nunique() > 1 and wrong.sum() > np.isfinite(values).sum():
+        remedy = "Write the column as plain numbers without units, or choose another."
+    raise InputError(f"{cell(column, wrong)}, which is not a usable number. {remedy}")
 
 
 def is_numeric(column: pd.Series, codes: Sequence[float | str] = ()) -> bool:
@@ -103,10 +133,16 @@ def _sample(column: pd.Series) -> pd.Series:
     return column.iloc[:: max(1, len(column) // 2000)]
 
 
+def _typed(column: pd.Series) -> tuple[pd.Series, np.ndarray]:
+    """The text of a column, and where it has numbers instead, which need no decimal mark."""
+    if isinstance(column.dtype, pd.StringDtype):
+        return as_text(column), np.zeros(len(column), bool)
+    stored = np.array([isinstance(x, float | Decimal) and x == x for x in column], bool)
+    return as_text(column.astype(object).mask(stored, None)), stored
+
+
 def _cast(text: pd.Series) -> np.ndarray | None:
     """Exactly rounded and fast, for a column of plain numbers."""
-    import pyarrow as pa
-
     try:
         return np.asarray(pa.array(text).cast(pa.float64())).copy()
     except pa.ArrowInvalid:
@@ -130,17 +166,19 @@ def _shown_mark(digits: pd.Series) -> str | None:
     return None if point == comma else "." if point else ","
 
 
-def _parse_typed(column: pd.Series, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
+def _parse_typed(
+    column: pd.Series, decimal: str | None, points_may_group: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """Numbers with limits (<8), typographic signs, digit groups or decimal commas."""
     position, distinct = pd.factorize(column)
     text = pd.Series(distinct, dtype=TEXT).str.normalize("NFKC")
     digits = _unsigned(text)
     mark = _shown_mark(digits) or decimal
     either = _fits(digits, _EITHER)
-    doubtful = either & digits.str.contains(",", regex=False).to_numpy(bool)
+    doubtful = either & (points_may_group | digits.str.contains(",", regex=False).to_numpy(bool))
     if mark is None and doubtful.any():
         raise InputError(
-            f"{cell(column, doubtful[position])}, where the comma may mark decimals or thousands. "
+            f"{cell(column, doubtful[position])}, which may have decimals or thousands. "
             "Give the decimal mark: decimal=',' or decimal='.' (--decimal)."
         )
     comma = np.where(either, mark == ",", _fits(digits, _COMMA))

@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from decursus.base.errors import InputError
+from decursus.base.errors import InputError, listed
+from decursus.cohort.columns import wide_table
 from decursus.cohort.layout import Layout
 from decursus.cohort.times import from_axis
 
@@ -86,7 +87,7 @@ class Cohort:
         return pd.DataFrame(columns).iloc[np.argsort(subject, kind="stable")].reset_index(drop=True)
 
     def __repr__(self) -> str:
-        markers = ", ".join(self.markers[:8]) + (", …" if len(self.markers) > 8 else "")
+        markers = listed(self.markers, 8)
         head = (
             f"Cohort of {len(self.ids):,} subjects and {len(self.time):,} visits; "
             f"markers {markers}; time in {self.layout.unit} since {self.layout.origin}"
@@ -129,7 +130,7 @@ def check_trainable(cohort: Cohort) -> None:
     """Refuse a cohort from which no course can be learned."""
     check_markers_vary(cohort)
     if not ((np.diff(cohort.subject) == 0) & (np.diff(cohort.time) != 0)).any():
-        raise InputError(
+        raise wide_table(cohort.markers) or InputError(
             "No subject has two visits at different times, so change cannot be measured. Check "
             f"that {' and '.join(map(repr, cohort.layout.subject))} names the subject, not the "
             f"visit, and that {cohort.layout.visit_time!r} is the time of each visit."

@@ -7,19 +7,21 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from decursus.base.errors import InputError, unknown
+from decursus.base.errors import InputError, listed, unknown
+
+# What follows a marker's name in a wide table: _1, .m12, _bl or just 2.
+_VISIT = r"(.+?)(?:([_. -])(?:[a-z]{0,5}\d+|bl|base|baseline|pre|post|fu)|\d+)"
 
 
 def fold(name: str) -> str:
     """A name without the differences that people overlook, such as case and spacing."""
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()
+    return "".join(unicodedata.normalize("NFKC", name).replace("_", "").split()).casefold()
 
 
 def find(names: Iterable[str], name: str) -> str | None:
     """The table's own spelling of `name`, if it is there. An exact match wins."""
-    names = list(names)
-    matches = [each for each in names if each == name]
-    matches = matches or [each for each in names if fold(each) == fold(name)]
+    names, folded = list(names), fold(name)
+    matches = [name] * names.count(name) or [each for each in names if fold(each) == folded]
     if len(matches) > 1:
         raise InputError(
             f"The table has {len(matches)} columns named {name!r}. Rename all but one."
@@ -31,23 +33,50 @@ def column(table: pd.DataFrame, name: str) -> pd.Series:
     """The column `name`, under that spelling."""
     found = find(table.columns, name)
     if found is None:
-        raise wide_table(table.columns, name) or unknown("column", name, table.columns)
+        raise (
+            wide_table(table.columns, name)
+            or _long_table(table, name)
+            or unknown("column", name, table.columns)
+        )
     return table[found].rename(name)
+
+
+def check_role(table: pd.DataFrame, name: str, role: str) -> None:
+    """Refuse a table without the column that has this role, and name the option for it."""
+    if not find(table.columns, name):
+        wide = wide_table(table.columns) if role == "time" else None
+        raise InputError(
+            f"The table has no column {name!r}. Name its {role} column with {role}= (--{role}), "
+            f"from: {listed(table.columns)}.{f' {wide}' if wide else ''}"
+        )
 
 
 def wide_table(names: Iterable[str], wanted: str | None = None) -> InputError | None:
     """The recipe for a table with one column a visit, if it has such columns (for `wanted`)."""
     series: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for name in names:
-        if match := re.fullmatch(r"(.+?)([_. -][A-Za-z]{0,5}|)\d+", name):
-            series[match[1], match[2]].append(name)
-    series = defaultdict(list, {key: each for key, each in series.items() if len(each) > 1})
-    for (stem, separator), members in series.items():
+        if match := re.fullmatch(_VISIT, name, re.IGNORECASE):
+            series[match[1], match[2] or ""].append(name)
+    repeated = {key: members for key, members in series.items() if len(members) > 1}
+    for (stem, separator), members in repeated.items():
         if wanted is None or fold(stem) == fold(wanted):
-            stems = [each for each, between in series if between == separator]
+            stems = [each for each, between in repeated if between == separator]
+            suffix = ", suffix='[A-Za-z0-9]+'" if separator else ""
             return InputError(
                 f"The table looks wide, with a column a visit ({members[0]}, {members[1]}). It "
                 f"needs a row a visit: pandas.wide_to_long(table, {stems}, i=SUBJECT_COLUMN, "
-                f"j='visit', sep={separator!r}).reset_index()."
+                f"j='visit', sep={separator!r}{suffix}).reset_index()."
             )
+    return None
+
+
+def _long_table(table: pd.DataFrame, wanted: str) -> InputError | None:
+    """The recipe for a table with one row a measurement, which names `wanted` in its cells."""
+    top = table.iloc[:500, :100].astype(object).eq(wanted).sum()
+    for name in top.index[top > 1]:
+        return InputError(
+            f"The table has {wanted!r} as an entry of column {name!r}. It needs a column a marker: "
+            f"table.pivot(index=[SUBJECT_COLUMN, TIME_COLUMN], columns={name!r}, "
+            "values=VALUE_COLUMN).reset_index()."
+        )
     return None

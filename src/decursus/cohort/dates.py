@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from decursus.base.errors import InputError
-from decursus.cohort.cells import TEXT, as_text, cell, is_missing, is_numeric
+from decursus.cohort.cells import TEXT, as_text, as_words, cell, is_missing, is_numeric
 
 _EPOCH = np.datetime64(0, "us")
 _DAY = np.timedelta64(1, "D")
 _COMPACT = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 # A date in a spreadsheet cell that lost its format: days since 1899-12-30.
 _SERIAL, _SERIAL_OF_EPOCH = r"[1-5]\d{4}(?:\.\d+)?", 25569
+_SAS_CLOCK = r"^(\d\d?[A-Za-z]{3}\d{2,4}):"  # as in 04MAR2020:10:30:00
 _YEAR_LAST = re.compile(r"(\d\d?)([-/. ]) ?(\d\d?)[-/. ] ?(?:\d{4}|\d\d)\b")
 # Without a year the parser would supply one, and "12 months" or "V1" would pass as dates.
 _HAS_YEAR = r".*(?:(?:1[89]|2[01])\d\d|\d[-/. ]*(?:\d\d?[-/. ]|[A-Za-z]{3,9}[-/., ]*)\d\d).*"
@@ -25,7 +26,7 @@ def is_dates(column: pd.Series, codes: Sequence[float | str] = ()) -> bool:
     if column.dtype.kind == "M":
         return True
     sample = as_text(column.dropna().head(2000))
-    sample = sample[~is_missing(sample, codes)]
+    sample = sample[~is_missing(sample, as_words(codes))]
     if sample.empty:
         return False
     if is_numeric(sample):
@@ -39,10 +40,11 @@ def read_dates(
 ) -> np.ndarray:
     """Days since 1970. `order` settles 03/04/2020 where the column itself does not."""
     if column.dtype.kind == "M":
-        return _days(pd.to_datetime(column, utc=True))
+        return _without_codes(_days(pd.to_datetime(column, utc=True)), codes)
     position, distinct = pd.factorize(as_text(column))
     text = pd.Series(distinct, dtype=TEXT)
-    absent = is_missing(text, [c if isinstance(c, str) else f"{c:g}" for c in codes])
+    absent = is_missing(text, as_words(codes))
+    text = text.str.replace(_SAS_CLOCK, r"\1 ", regex=True)
     text = text.str.replace(f"^({_COMPACT})\\.0$", r"\1", regex=True)
     serial = text.str.fullmatch(_SERIAL).to_numpy(bool) & ~absent
     serial_days = text[serial].astype(float).to_numpy() - _SERIAL_OF_EPOCH
@@ -63,12 +65,18 @@ def read_dates(
     wrong = (np.isnan(days) & ~absent)[position]
     if wrong.any():
         raise InputError(f"{cell(column, wrong)}, which is not a date. Write it as 2020-12-31.")
-    return days[position]
+    return _without_codes(days, codes)[position]
 
 
 def to_dates(days: np.ndarray) -> np.ndarray:
     """The inverse of `read_dates`, to the millisecond."""
     return _EPOCH + np.round(days * 86_400_000).astype("timedelta64[ms]")
+
+
+def _without_codes(days: np.ndarray, codes: Sequence[float | str]) -> np.ndarray:
+    """A code such as 1900-01-01 stands for that day, however the column spells it."""
+    dates = pd.to_datetime(pd.Series(as_words(codes)), format="%Y-%m-%d", errors="coerce", utc=True)
+    return np.where(np.isin(days, _days(dates)), np.nan, days)
 
 
 def _days(dates: pd.Series) -> np.ndarray:

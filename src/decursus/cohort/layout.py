@@ -6,8 +6,8 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
 from decursus.base.errors import InputError, unknown
+from decursus.cohort.limits import MAX_MARKERS
 
-MAX_MARKERS = 500
 DAYS_IN = {"hours": 1 / 24, "days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
 
 Codes = tuple[FiniteFloat | str, ...]
@@ -67,22 +67,23 @@ class Layout(BaseModel):
     def codes(self, name: str) -> Codes:
         """The missing-value codes of a column. Day 999 is a time, unless that column says so."""
         shared = self.missing
-        if name in self.time_columns:
+        if name in self.time_columns and self.kind != "dates":
             shared = tuple(code for code in shared if isinstance(code, str))
         return shared + self.missing_by_column.get(name, ())
 
     @model_validator(mode="after")
     def _check_columns(self) -> Self:
         if not 1 <= len(self.markers) <= MAX_MARKERS:
+            count = f"more than {MAX_MARKERS}" if self.markers else "no"
             raise InputError(
-                f"There are {len(self.markers):,} markers, and a model takes 1 to {MAX_MARKERS}. "
+                f"There are {count} markers, and a model takes 1 to {MAX_MARKERS}. "
                 "Choose columns of numbers with markers=[...] (--markers)."
             )
         used = (*self.subject, *self.time_columns, *self.markers)
         # Age at entry may be a covariate too, but a marker cannot explain itself.
         for names in (used, self.markers + self.covariates):
-            name, count = Counter(names).most_common(1)[0]
-            if count > 1:
+            name, uses = Counter(names).most_common(1)[0]
+            if uses > 1:
                 raise InputError(f"Column {name!r} is used twice. Give each column one role.")
         for name in self.missing_by_column:
             if name not in used + self.covariates:

@@ -1,22 +1,24 @@
-"""The three ways in: a cohort to fit, a history to forecast from, and times to forecast at."""
+"""The two ways to read visits: as a cohort to fit, and as a history to forecast from."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from decursus.base.errors import InputError
+from decursus.base.errors import InputError, listed
 from decursus.cohort import subjects
-from decursus.cohort.cells import decimal_mark, is_numeric
+from decursus.cohort.cells import is_blank, is_numeric
 from decursus.cohort.cohort import Cohort, check_markers_vary
-from decursus.cohort.columns import column, find, wide_table
+from decursus.cohort.columns import check_role, column, find
 from decursus.cohort.dates import is_dates
 from decursus.cohort.layout import Codes, Layout
+from decursus.cohort.limits import MAX_MARKERS
+from decursus.cohort.suspicions import announce
 from decursus.cohort.tables import Source, read_table
-from decursus.cohort.times import read_clock, to_axis
 from decursus.cohort.visits import read_visits
 
 Names = str | Sequence[str]
@@ -64,20 +66,18 @@ def read_cohort(
     subject_names, time_name = _names("ID" if subject is None else subject), time or "TIME"
     chosen = () if markers is None else _names(markers)
     roles = (*subject_names, time_name, *_names(covariates), *filter(None, (birth, elapsed)))
-    table = read_table(source, expect=(*roles, *chosen), sheet=sheet)
-    _check_defaults(table, subject, time)
+    table = read_table(source, expect=(*roles, *chosen), only=markers is not None, sheet=sheet)
+    for role, given, default in (("subject", subject, "ID"), ("time", time, "TIME")):
+        if given is None:
+            check_role(table, default, role)
     for name in (*roles, *chosen):
         column(table, name)
 
     by_column = dict(missing) if isinstance(missing, Mapping) else {"*": missing}
     shared = _codes(by_column.pop("*", ()))
-    notes = []
+    notes: list[str] = []
     if markers is None:
-        taken = {find(table.columns, name) for name in roles}
-        others = [name for name in table if name not in taken and not name.startswith("Unnamed: ")]
-        chosen = tuple(name for name in others if is_numeric(column(table, name), shared))
-        if skipped := [name for name in others if name not in chosen]:
-            notes.append(f"Left out columns that are not numbers: {', '.join(skipped)}.")
+        chosen, notes = _numeric_columns(table, roles, shared)
     dated = is_dates(column(table, time_name), shared)
     layout = _layout(
         subject=subject_names,
@@ -104,7 +104,9 @@ def read_cohort(
     if len(unseen := np.delete(cohort.ids, cohort.subject)):
         notes.append(f"Left out {subjects.named(unseen)}, with no timed value of any marker.")
         cohort = cohort.take(np.ones(len(cohort.time), bool))
-    return replace(cohort, notes=(*cohort.notes, *notes))
+    cohort = replace(cohort, notes=(*cohort.notes, *notes))
+    announce(cohort.notes)
+    return cohort
 
 
 def read_history(
@@ -124,42 +126,11 @@ def read_history(
         layout = _layout(**dict(layout) | spelling)
     if isinstance(source, Cohort):
         return _realign(source, layout)
-    table = read_table(source, expect=(*layout.subject, layout.time, *layout.markers), sheet=sheet)
-    return read_visits(table, layout, from_file=not isinstance(source, pd.DataFrame))
-
-
-def read_times(source: Source, history: Cohort) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-    """Read the times to forecast at.
-
-    Returns the columns `subject` and `time` as the user gave them, each row's index into
-    `history.ids`, and its time on the model's axis.
-    """
-    layout, from_file = history.layout, not isinstance(source, pd.DataFrame)
-    table = read_table(source, expect=(*layout.subject, layout.visit_time))
-    labels = subjects.read_labels(table, layout.subject, from_file=from_file)
-    known = history.subject_columns(np.arange(len(history.ids)))
-    index = pd.Index(subjects.keys(known)).get_indexer(subjects.keys(labels))
-    ids = subjects.identifiers(labels)
-    if (index < 0).any():
-        raise InputError(
-            f"The history lacks {subjects.named(pd.unique(ids[index < 0]))}. Add their visits to "
-            f"it, or spell them as it does ({subjects.named(history.ids[:3])})."
-        )
-    cells = column(table, layout.visit_time)
-    clock = read_clock(cells, layout, decimal_mark([cells]) or layout.decimal)
-    time = to_axis(layout, clock, None if history.origins is None else history.origins[index])
-    if np.isnan(time).any():
-        row = np.argmax(np.isnan(time))
-        raise InputError(
-            f"Row {table.index[row]} of the times to forecast at cannot be placed in time. Give "
-            f"subject {ids[row]} a {layout.visit_time!r}, there and in the history."
-        )
-    as_typed = not from_file or layout.kind == "dates"
-    echo = {
-        "subject": labels.iloc[:, 0] if labels.shape[1] == 1 else ids,
-        "time": cells.reset_index(drop=True) if as_typed else clock,
-    }
-    return pd.DataFrame(echo), index, time
+    names = (*layout.subject, *layout.time_columns, *layout.markers, *layout.covariates)
+    table = read_table(source, expect=names, only=True, sheet=sheet)
+    history = read_visits(table, layout, from_file=not isinstance(source, pd.DataFrame))
+    announce(history.notes)
+    return history
 
 
 def _realign(cohort: Cohort, layout: Layout) -> Cohort:
@@ -185,15 +156,20 @@ def _realign(cohort: Cohort, layout: Layout) -> Cohort:
     return replace(realigned, notes=tuple(dict.fromkeys(cohort.notes + realigned.notes)))
 
 
-def _check_defaults(table: pd.DataFrame, subject: Names | None, time: str | None) -> None:
-    for given, default, option in ((subject, "ID", "subject"), (time, "TIME", "time")):
-        if given is None and not find(table.columns, default):
-            wide = wide_table(table.columns) if option == "time" else None
-            listed = ", ".join(table.columns[:20]) + (", …" if table.shape[1] > 20 else "")
-            raise InputError(
-                f"The table has no column {default!r}. Name its {option} column with {option}= "
-                f"(--{option}), from: {listed}.{f' {wide}' if wide else ''}"
-            )
+def _numeric_columns(
+    table: pd.DataFrame, roles: Sequence[str], codes: Codes
+) -> tuple[tuple[str, ...], list[str]]:
+    """The markers by default, and a note on the other columns."""
+    taken = {find(table.columns, name) for name in roles}
+    others = [name for name in table if name not in taken and not name.startswith("Unnamed: ")]
+    numeric = (name for name in others if _holds_numbers(column(table, name), codes))
+    chosen = tuple(islice(numeric, MAX_MARKERS + 1))  # enough to refuse the table
+    skipped = [name for name in others if name not in chosen]
+    return chosen, [f"Left out columns that are not numbers: {listed(skipped)}."] * bool(skipped)
+
+
+def _holds_numbers(cells: pd.Series, codes: Codes) -> bool:
+    return is_numeric(cells, codes) and not is_blank(cells).all()
 
 
 def _names(names: Names) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from decursus.base.errors import InputError
-from decursus.cohort.cells import as_text
+from decursus.cohort.cells import as_label
 from decursus.cohort.columns import column
 
 
@@ -16,7 +16,7 @@ def read_labels(table: pd.DataFrame, names: Sequence[str], *, from_file: bool) -
     for name in names:
         label = column(table, name)
         position, distinct = pd.factorize(label, use_na_sentinel=False)
-        text = _spelling(pd.Series(distinct))
+        text = as_label(pd.Series(distinct))
         empty = (text == "").to_numpy(bool)[position]
         if empty.any():
             raise InputError(
@@ -25,6 +25,8 @@ def read_labels(table: pd.DataFrame, names: Sequence[str], *, from_file: bool) -
             )
         if from_file and text.str.fullmatch(r"(?:0|-?[1-9]\d{0,17})").all():
             label = text.astype("int64").take(position)
+        elif from_file and label.dtype == object:
+            label = text.take(position)
         labels[name] = label.reset_index(drop=True)
     return pd.DataFrame(labels)
 
@@ -34,7 +36,7 @@ def keys(labels: pd.DataFrame) -> np.ndarray:
     parts = []
     for name in labels:
         position, distinct = pd.factorize(labels[name])
-        spelled = _spelling(pd.Series(distinct)).tolist()
+        spelled = as_label(pd.Series(distinct)).tolist()
         sortable = [f"0{len(each):03}{each}" if each.isdigit() else f"1{each}" for each in spelled]
         parts.append(np.array(sortable, object)[position])
     return (
@@ -56,7 +58,7 @@ def identifiers(labels: pd.DataFrame) -> np.ndarray:
     first, *others = (labels[name] for name in labels)
     if not others:
         return first.to_numpy()
-    return _spelling(first).str.cat([_spelling(each) for each in others], sep="/").to_numpy(object)
+    return as_label(first).str.cat([as_label(each) for each in others], sep="/").to_numpy(object)
 
 
 def per_subject(
@@ -75,7 +77,3 @@ def named(ids: Sequence[object] | np.ndarray) -> str:
     """The first few subjects, for a message."""
     more = f" and {len(ids) - 5:,} more" if len(ids) > 5 else ""
     return f"subject{'s' * (len(ids) > 1)} {', '.join(map(str, ids[:5]))}{more}"
-
-
-def _spelling(labels: pd.Series) -> pd.Series:
-    return as_text(labels).str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)

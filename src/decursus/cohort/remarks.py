@@ -1,0 +1,48 @@
+"""Rows that people put around their data: units, totals and footnotes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from decursus.base.errors import InputError
+from decursus.cohort import cells
+from decursus.cohort.columns import column
+from decursus.cohort.layout import Layout
+
+_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average", "median")
+_REMARK = r"^[-=_.`~\x1a]*$|^[#*`]|\S\s+\S+\s+\S|:\s"
+
+
+def without_remarks(
+    table: pd.DataFrame, layout: Layout, markers: Sequence[str]
+) -> tuple[pd.DataFrame, list[str]]:
+    """The rows of data, and notes on any others that held a time or a value."""
+    label, time = column(table, layout.subject[0]), column(table, layout.visit_time)
+    last = cells.as_text(label.iloc[-5:])
+    total = last.str.lower().str.rstrip(":").isin(_TOTALS).to_numpy(bool)
+    notes = [f"Left out row {row} ({text}), as a summary." for row, text in last[total].items()]
+    keep = np.ones(len(table), bool)
+    keep[-5:] = ~total
+
+    untimed = np.flatnonzero(cells.is_blank(time))
+    remarks = untimed[cells.as_text(label.iloc[untimed]).str.contains(_REMARK).to_numpy(bool)]
+    if len(remarks):
+        empty = [cells.is_blank(column(table, name).iloc[remarks]) for name in markers]
+        keep[remarks[np.all([np.ones(len(remarks), bool), *empty], axis=0)]] = False
+    if _is_legend(table.iloc[:2], layout, markers):
+        notes.append(f"Left out row {table.index[0]}, as a part of the header.")
+        keep[0] = False
+    if not keep.any():
+        raise InputError("The table has no rows of data. It needs one row a visit.")
+    return (table if keep.all() else table[keep]), notes
+
+
+def _is_legend(top: pd.DataFrame, layout: Layout, markers: Sequence[str]) -> bool:
+    """Whether the first row holds units or descriptions, where the next has a time."""
+    time = cells.as_text(column(top, layout.visit_time))
+    if time.str.contains(r"\d").tolist() != [False, True]:
+        return False
+    first = pd.concat([time[:1], *(cells.as_text(column(top, name))[:1] for name in markers)])
+    filled = first[~cells.is_missing(first, layout.missing)]
+    return len(filled) > 0 and bool(cells.parse_numbers(filled, decimal=".").unreadable.all())

@@ -1,0 +1,94 @@
+"""Notes on what can be read as it stands, but is more often a slip than meant."""
+
+import logging
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pandas as pd
+
+from decursus.cohort.cells import as_label, is_missing
+from decursus.cohort.cohort import Cohort
+from decursus.cohort.dates import to_dates
+from decursus.cohort.subjects import named
+
+_REPEATED = [int(digit * count) for digit in "789" for count in (2, 3, 4, 5)]
+_LARGE = [*_REPEATED, 97, 98, 997, 998, 9997, 9998, 99.9, 999.9]
+_CODES = [*range(-9, 0), *_LARGE, *(-code for code in _LARGE)]
+_LAST_EMPTY_DAY, _FIRST_ENDLESS_DAY = np.array(["1900-01-01", "2999-01-01"], "M8[D]").astype(int)
+
+
+def announce(notes: Iterable[str]) -> None:
+    """Show notes to those who never print a cohort. The log goes to stderr unless configured."""
+    for note in notes:
+        logging.getLogger("decursus").warning("Note: %s", note)
+
+
+def likely_codes(name: str, values: np.ndarray, *, signed: bool = False) -> Iterator[str]:
+    """Usual codes that lie far from all other values, or are the only negative ones."""
+    usual = np.isin(values, _CODES)
+    others = values[~usual & ~np.isnan(values)]
+    if not usual.any() or len(others) < 3:
+        return
+    low, high = others.min(), others.max()
+    codes, counts = np.unique(values[usual], return_counts=True)
+    # A scale that runs on through −1, −2, −3 and −4 is only negative.
+    signed |= np.isin([-1, -2, -3, -4], codes).all()
+    for code, count in zip(codes, counts, strict=True):
+        far = max(low - code, code - high) > (high - low) / 2 and not (signed and -10 < code < 0)
+        if far or (code < 0 <= low and not signed):
+            yield _declare(name, f"{code:g}", count, f", and otherwise {low:g} to {high:g}")
+
+
+def likely_code_dates(name: str, days: np.ndarray) -> Iterator[str]:
+    """What databases hold for no date, such as 1900-01-01 and 9999-12-31."""
+    odd = days[(days <= _LAST_EMPTY_DAY) | (days >= _FIRST_ENDLESS_DAY)]
+    for day, count in list(zip(*np.unique(odd, return_counts=True), strict=True))[:3]:
+        yield _declare(name, str(to_dates(day))[:10], count, "")
+
+
+def lookalikes(name: str, column: pd.Series) -> Iterator[str]:
+    """Labels that differ only in case, spaces, leading zeros or a full stop."""
+    if column.dtype.kind != "O":
+        return
+    labels = as_label(column.dropna().drop_duplicates()).drop_duplicates()
+    plain = labels.str.lower().str.replace(r"\s|^0+|\.$", "", regex=True)
+    if (alike := plain.duplicated(keep=False)).any():
+        first, second = labels[plain == plain[alike].iloc[0]].iloc[:2]
+        yield (
+            f"Column {name!r} has both {first!r} and {second!r}, which count as different. If "
+            "they are the same, spell them alike."
+        )
+
+
+def likely_lost_labels(name: str, column: pd.Series) -> Iterator[str]:
+    """Subjects whose own labels may be gone, so that several count as one."""
+    if column.dtype.kind != "O":
+        return
+    labels = as_label(column)
+    rounded = labels.str.fullmatch(r"\d[.,]\d+E\+\d+").to_numpy(bool)
+    for label in labels[rounded | is_missing(labels)].iloc[:1]:
+        yield (
+            f"Column {name!r} has {label!r}, and its rows count as one subject. If their labels "
+            "were lost or rounded, restore them."
+        )
+
+
+def repeated_rows(cohort: Cohort) -> Iterator[str]:
+    """Rows that are there twice, as after a careless merge. They lie side by side once sorted."""
+    tied = np.flatnonzero((np.diff(cohort.subject) == 0) & (np.diff(cohort.time) == 0))
+    one, other = cohort.values[tied], cohort.values[tied + 1]
+    same = tied[((one == other) | (np.isnan(one) & np.isnan(other))).all(axis=1)]
+    if len(same):
+        yield (
+            f"{len(same):,} row(s) repeat the time and values of another, of "
+            f"{named(cohort.ids[np.unique(cohort.subject[same])])}. They count as further "
+            "measurements, so remove any that are copies."
+        )
+
+
+def _declare(name: str, code: str, count: int, context: str) -> str:
+    written = code if context else repr(code)
+    return (
+        f"Column {name!r} has {code} in {count:,} row(s){context}. If that is a code, declare it: "
+        f"missing={{{name!r}: [{written}]}} (--missing {name}={code})."
+    )
