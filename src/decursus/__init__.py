@@ -9,9 +9,13 @@ if TYPE_CHECKING:
     from decursus.cohort import Cohort, read_cohort
     from decursus.course.fitting import fit
     from decursus.course.leaspy import import_leaspy
+    from decursus.course.leaspy_subjects import import_leaspy_subjects
     from decursus.course.model import Model, load
     from decursus.course.spd import fit_spd_course
+    from decursus.studies.adni import read_adni
     from decursus.studies.evaluation import evaluate
+    from decursus.studies.tadpole import tadpole
+    from decursus.studies.tadpole_scores import score_tadpole
     from decursus.studies.trials import trial
 
 __all__ = [
@@ -22,9 +26,13 @@ __all__ = [
     "fit",
     "fit_spd_course",
     "import_leaspy",
+    "import_leaspy_subjects",
     "load",
     "manifold",
+    "read_adni",
     "read_cohort",
+    "score_tadpole",
+    "tadpole",
     "trial",
 ]
 
@@ -37,8 +45,12 @@ _HOMES = {
     "fit": "course.fitting",
     "fit_spd_course": "course.spd",
     "import_leaspy": "course.leaspy",
+    "import_leaspy_subjects": "course.leaspy_subjects",
     "load": "course.model",
+    "read_adni": "studies.adni",
     "read_cohort": "cohort",
+    "score_tadpole": "studies.tadpole_scores",
+    "tadpole": "studies.tadpole",
     "trial": "studies.trials",
 }
 

@@ -46,9 +46,99 @@ def test_an_imported_model_forecasts_leaspys_curve_and_is_saved_like_any_other(t
     [
         ({"name": "joint"}, "is a 'joint' model"),
         ({"obs_models": {"y": "bernoulli"}}, "bernoulli noise"),
+        ({"name": "lme", "obs_models": {}}, "is a 'lme' model. Only"),
+        ({"obs_models": {}, "noise_model": {"name": "ordinal"}}, "ordinal noise"),
+        ({"obs_models": {}, "loss": "crossentropy"}, "crossentropy noise"),
+        ({"source_dimension": 1}, "no mixing matrix"),
+        ({"parameters": SAVED["parameters"] | {"mixing_matrix": [[0.1, 0.1]]}}, "not orthogonal"),
         ({"parameters": {}}, "damaged"),
     ],
 )
 def test_other_models_are_refused_by_name(change, message, tmp_path):
     with pytest.raises(dc.InputError, match=message):
         imported(SAVED | change, tmp_path)
+
+
+def leaspy_model(name, version):
+    """A model file, and its curve of r = exp(xi)(t − tau) and the source, in Leaspy's terms."""
+    log_g, v0, xi_mean = np.array([0.5, -0.2]), np.array([0.05, 0.08]), 0.0
+    metric = np.ones(2) if name == "linear" else (1 + np.exp(log_g)) ** 2 / np.exp(log_g)
+    own = {"g_mean" if name == "linear" else "log_g_mean": log_g, "log_v0_mean": np.log(v0)}
+    if name in ("shared_speed_logistic", "logistic_parallel"):
+        v0, xi_mean = 1 / metric, -1.3
+        own = {"log_g_mean": log_g[:1], "deltas_mean": log_g[:1] - log_g[1:], "xi_mean": xi_mean}
+    mixing = 0.1 * np.array([1, -1]) * (metric**2 * v0)[::-1]
+    own |= {"tau_mean": [70], "tau_std": [6], "xi_std": [0.4], "mixing_matrix": [mixing]}
+    saved = {"name": name, "features": ["b", "a"], "source_dimension": 1}
+    if version == 1:
+        old = {"g_mean": "g", "log_g_mean": "g", "log_v0_mean": "v0", "deltas_mean": "deltas"}
+        own = {old.get(k, k): x for k, x in own.items()} | {"mixing_matrix": mixing[:, None]}
+        saved["noise_model"] = {"name": "gaussian-scalar", "scale": 0.05}
+    else:
+        own["noise_std"] = [0.05, 0.05]
+
+    def curve(r, source):
+        line = np.outer(r, v0) + np.outer(source, mixing)
+        return log_g + line if name == "linear" else expit(metric * line - log_g)
+
+    return saved | {"parameters": {k: np.array(x).tolist() for k, x in own.items()}}, curve, xi_mean
+
+
+PLACED = pd.DataFrame(
+    {"ID": ["007", "b"], "tau": [73, 64.5], "xi": [0.3, -1], "sources_0": [1, -2]}
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "version"),
+    [
+        *((name, version) for name in ("logistic", "linear") for version in (1, 2)),
+        ("logistic_parallel", 1),
+        ("shared_speed_logistic", 2),
+    ],
+)
+def test_subject_files_give_leaspys_estimates(name, version, tmp_path):
+    saved, curve, xi_mean = leaspy_model(name, version)
+    imported(saved, tmp_path)
+    PLACED.to_csv(tmp_path / "placed.csv", index=False)
+    wrap = (lambda x: x) if version == 1 else (lambda x: [x])
+    each = {
+        row.ID: {"tau": wrap(row.tau), "xi": wrap(row.xi), "sources": [row.sources_0]}
+        for row in PLACED.itertuples()
+    }
+    (tmp_path / "placed.json").write_text(json.dumps({"individual_parameters": each}))
+    at = PLACED.iloc[[1, 0, 1]].assign(TIME=[60.0, 75, 70]).reset_index(drop=True)
+    for file in ("placed.csv", "placed.json"):
+        placed = dc.import_leaspy_subjects(tmp_path / "leaspy.json", tmp_path / file)
+        found = placed.estimate(at.set_index(["ID", "TIME"]))
+        assert found[["ID", "TIME"]].to_numpy().tolist() == at[["ID", "TIME"]].to_numpy().tolist()
+        expected = curve(np.exp(at.xi) * (at.TIME - at.tau), at.sources_0)
+        np.testing.assert_allclose(found[["b", "a"]], expected, atol=1e-6)
+    shifts = curve([0, 0], PLACED.sources_0) - curve([0], [0])
+    np.testing.assert_allclose(
+        placed.table[["onset", "pace", "shift_b", "shift_a"]],
+        np.column_stack([PLACED.tau, np.exp(PLACED.xi - xi_mean), shifts]),
+        atol=1e-6,
+    )
+
+
+def test_the_idle_source_of_a_lone_marker_is_dropped(tmp_path):
+    own = {name: x[:1] for name, x in SAVED["parameters"].items()} | {"mixing_matrix": [[0]]}
+    model = imported(SAVED | {"features": ["b"], "parameters": own}, tmp_path)
+    placed = dc.import_leaspy_subjects(tmp_path / "leaspy.json", PLACED)
+    assert model.options["sources"] == 0 and list(placed.table) == ["subject", "onset", "pace"]
+
+
+@pytest.mark.parametrize(
+    ("placed", "message"),
+    [
+        (PLACED.assign(ID="x"), "'ID' has 'x' in row 1 again"),
+        (PLACED.assign(sources_1=0), "more sources than the 1"),
+        (PLACED.drop(columns="sources_0"), "no column 'sources_0'"),
+        (PLACED.assign(tau=[70, None]), "'tau' .* in row 1"),
+    ],
+)
+def test_subjects_of_another_model_are_refused(placed, message, tmp_path):
+    imported(leaspy_model("logistic", 2)[0], tmp_path)
+    with pytest.raises(dc.InputError, match=message):
+        dc.import_leaspy_subjects(tmp_path / "leaspy.json", placed)

@@ -5,6 +5,7 @@ command's function, so that `--help` waits for neither JAX nor pandas.
 """
 
 import io
+import logging
 import os
 import signal
 import sys
@@ -14,15 +15,18 @@ from contextlib import suppress
 import typer
 
 from decursus.base.errors import InputError
+from decursus.cli.adni import adni
 from decursus.cli.brain import brain
 from decursus.cli.demo import demo
 from decursus.cli.evaluate import evaluate
 from decursus.cli.fit import fit
 from decursus.cli.forecast import forecast
+from decursus.cli.leaspy import import_leaspy
 from decursus.cli.simulate import simulate
+from decursus.cli.tadpole import tadpole
 from decursus.cli.trial import trial
 
-COMMANDS = (demo, fit, forecast, simulate, evaluate, trial)
+COMMANDS = (demo, fit, forecast, simulate, evaluate, trial, tadpole, import_leaspy)
 
 # Plain help loads faster, and leaves brackets in users' text alone.
 app = typer.Typer(
@@ -34,6 +38,7 @@ app = typer.Typer(
 )
 for command in COMMANDS:
     app.command()(command)
+app.add_typer(adni)
 app.add_typer(brain)
 
 
@@ -42,6 +47,8 @@ def _before_any_command() -> None:
     """Disease progression modelling. Start with: decursus demo -o demo"""
     from platformdirs import user_cache_path
 
+    # Commands print their notes themselves.
+    logging.getLogger("decursus").handlers = [logging.NullHandler()]
     # JAX reads these when it is imported. Without a cache it is only slower.
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:

@@ -79,7 +79,7 @@ def read_cohort(
     if markers is None:
         chosen, notes = _numeric_columns(table, roles, shared)
     dated = is_dates(column(table, time_name), shared)
-    layout = _layout(
+    layout = checked_layout(
         subject=subject_names,
         time=time_name,
         markers=chosen,
@@ -123,7 +123,7 @@ def read_history(
             "decimal": decimal or layout.decimal,
             "date_order": date_order or layout.date_order,
         }
-        layout = _layout(**dict(layout) | spelling)
+        layout = checked_layout(**dict(layout) | spelling)
     if isinstance(source, Cohort):
         return _realign(source, layout)
     names = (*layout.subject, *layout.time_columns, *layout.markers, *layout.covariates)
@@ -192,7 +192,7 @@ def _by_name(option: str, given: Mapping[str, Any] | None, names: Sequence[str])
     return {find(distinct, str(name)) or name: value for name, value in (given or {}).items()}
 
 
-def _layout(**fields: Any) -> Layout:
+def checked_layout(**fields: Any) -> Layout:
     try:
         return Layout(**fields)
     except ValidationError as error:

@@ -1,6 +1,8 @@
 """Models fitted by Leaspy 1 and 2."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,7 @@ from decursus.course.frame import Clock, Design, Frame
 from decursus.course.model import Model
 from decursus.course.options import Options
 from decursus.course.start import assemble
+from decursus.course.trajectory import orthogonal
 from decursus.inference.density import flatten
 
 KINDS = {
@@ -31,31 +34,57 @@ KINDS = {
 
 def import_leaspy(path: str | PathLike) -> Model:
     """Read a logistic, linear or shared-speed model. Its tables have the columns ID and TIME."""
-    text = read_bytes(Path(path))
-    try:
-        saved = json.loads(text)
-        noise = saved.get("obs_models", {}).get("y") or saved.get("noise_model", "gaussian")
-        noise = noise["name"] if isinstance(noise, dict) else noise
-        if saved["name"] not in KINDS or not noise.startswith("gaussian"):
-            raise InputError(
-                f"{path} is a {saved['name']!r} model with {noise} noise. Only "
-                f"{', '.join(KINDS)} with Gaussian noise can be imported: fit its table again."
-            )
+    return read_model(path)[0]
+
+
+def read_model(path: str | PathLike) -> tuple[Model, float]:
+    """The model, and Leaspy's mean log pace, which the model has taken into its speeds."""
+    with reading(path, "model") as saved:
+        _check_kind(saved, path)
         with np.errstate(all="raise"):
-            return Model(_convert(saved), None)
+            return Model(_convert(saved), None), np.ravel(saved["parameters"].get("xi_mean", 0))[0]
+
+
+@contextmanager
+def reading(path: str | PathLike, what: str) -> Iterator[Any]:
+    """The content of a JSON file. Whatever goes wrong in using it is blamed on the file."""
+    text = read_bytes(Path(path).expanduser())
+    try:
+        yield json.loads(text)
     except InputError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError, FloatingPointError) as error:
         raise InputError(
-            f"{path} is damaged or is not a Leaspy model ({type(error).__name__}: {error}). "
+            f"{path} is damaged or is not a Leaspy {what} ({type(error).__name__}: {error}). "
             "Save it again from Leaspy."
         ) from None
+
+
+def _check_kind(saved: dict[str, Any], path: str | PathLike) -> None:
+    if saved.get("format") == "decursus-model":
+        raise InputError(f"{path} is a decursus model already. Open it with load.")
+    name = saved["name"]
+    # Version 2 has `obs_models`, version 1 `noise_model`, and its first releases only `loss`.
+    noise = saved.get("obs_models", {}).get("y") or saved.get("noise_model")
+    noise = noise["name"] if isinstance(noise, dict) else noise or saved.get("loss", "gaussian")
+    if name not in KINDS or not noise.startswith(("gaussian", "MSE")):
+        raise InputError(
+            f"{path} is a {name!r} model{f' with {noise} noise' * (name in KINDS)}. Only "
+            f"{', '.join(KINDS)} with Gaussian noise can be imported: fit its table again."
+        )
+    if saved.get("source_dimension") and saved["parameters"].get("mixing_matrix") is None:
+        raise InputError(
+            f"{path} has sources but no mixing matrix. Save it again from Leaspy, with "
+            "with_mixing_matrix=True."
+        )
 
 
 def _convert(saved: dict[str, Any]) -> Fitted:
     given = {name: np.array(x, float) for name, x in saved["parameters"].items() if x is not None}
     markers, kind = tuple(saved["features"]), KINDS[saved["name"]]
     level, speed, mixing = _line(given, kind, len(markers))
+    if np.abs(mixing - orthogonal(mixing, speed[:, None])).max(initial=0) > 1e-3:
+        raise ValueError("its space shifts are not orthogonal to its velocity")
     noise = given["noise_std"] if "noise_std" in given else saved["noise_model"]["scale"]
     unit, onset, spread = 1 / speed.mean(), given["tau_mean"].item(), given["tau_std"].item()
     order = np.argsort(markers)
@@ -91,6 +120,7 @@ def _line(given: dict[str, np.ndarray], kind: str, size: int) -> tuple[np.ndarra
     g = np.ravel(given["g_mean" if kind == "linear" else "log_g_mean"] if second else given["g"])
     mixing = given.get("mixing_matrix", np.zeros(0))
     mixing = (mixing.T if second else mixing).reshape(size, -1)
+    mixing = mixing[:, : 0 if size == 1 else None]  # version 2 gives a lone marker an idle source
     log_v0 = given.get("log_v0_mean", given.get("v0"))
     if kind == "shared":
         g = g - np.r_[0, given["deltas_mean" if second else "deltas"]]

@@ -1,0 +1,98 @@
+"""`decursus adni`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from decursus.base.files import publish, write_table
+from decursus.cli.arguments import OutputFolder, Seed, items, with_groups
+from decursus.cli.fit import FitOptions
+from decursus.cli.output import FIT_FILES, protect_inputs, show_fit, show_notes, write_fit
+
+adni = Typer(
+    name="adni",
+    help="Work on ADNIMERGE or a TADPOLE table, as downloaded.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+AdniTable = Annotated[Path, Argument(metavar="TABLE", help="ADNIMERGE.csv or TADPOLE_D1_D2.csv.")]
+DateOrder = Annotated[str | None, Option(metavar="dmy|mdy", help="To settle 03/04/2020.")]
+
+
+@dataclass(frozen=True)
+class AdniOptions:
+    """What `read_adni` takes."""
+
+    select: Annotated[
+        str | None, Option(metavar="all|amyloid|alzheimer", help="Whom to fit. [default: all]")
+    ] = None
+    markers: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN,...", help="Volumes are divided by ICV, and Diagnosis is DX."),
+    ] = None
+    covariates: Annotated[
+        list[str] | None, Option(metavar="COLUMN,...", help="Such as PTGENDER,APOE4.")
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        names = {"markers": items(self.markers), "covariates": items(self.covariates)}
+        return {name: x for name, x in (names | {"select": self.select}).items() if x}
+
+
+@adni.command()
+@with_groups
+def fit(
+    table: AdniTable,
+    output: OutputFolder,
+    reader: AdniOptions,
+    options: FitOptions,
+    date_order: DateOrder = None,
+) -> None:
+    """Fit a model.
+
+    Writes what `decursus fit` writes, and visits.csv for forecast and trial to read.
+    """
+    import decursus as dc
+
+    keywords = options.keywords()
+    protect_inputs((output / name for name in (*FIT_FILES, "visits.csv")), table)
+    with publish(output) as folder:
+        cohort = dc.read_adni(table, date_order=date_order, **reader.keywords())
+        show_notes(cohort.notes)
+        model = dc.fit(cohort, **keywords)
+        write_fit(folder, model, cohort, title=table.name)
+        write_table(cohort.to_frame(), folder / "visits.csv")
+    show_fit(model, output)
+    print(f"Give {output / 'visits.csv'} to forecast and trial: it has the model's markers.")
+
+
+@adni.command()
+def table1(
+    table: AdniTable,
+    output: OutputFolder,
+    folds: Annotated[int, Option(help="Groups of subjects, each held out once.")] = 5,
+    date_order: DateOrder = None,
+    seed: Seed = 0,
+) -> None:
+    """Rerun Table 1 of Gruffaz et al. (2021).
+
+    Writes table1.csv.
+    """
+    from decursus.studies import gruffaz
+
+    protect_inputs([output / "table1.csv"], table)
+    with publish(output) as folder:
+        cohort = gruffaz.table_cohort(table, date_order=date_order)
+        show_notes(cohort.notes)
+        errors, doubts = gruffaz.table_1(cohort, folds=folds, seed=seed)
+        write_table(errors, folder / "table1.csv")
+    show_notes(doubts)
+    print(
+        f"{len(cohort.ids):,} patients and {len(cohort.time):,} visits. Mean absolute error on a "
+        "scale of 0 to 1, the p-value of\nWilcoxon's paired test, and the errors in each marker's "
+        f"units:\n\n{errors.to_string(float_format='{:.3g}'.format)}\n\n"
+        f"Wrote table1.csv to {output}."
+    )

@@ -1,0 +1,34 @@
+"""`decursus import-leaspy`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from decursus.base.files import publish, write_table
+from decursus.cli.arguments import OutputFolder
+from decursus.cli.output import protect_inputs
+
+
+def import_leaspy(
+    model_file: Annotated[Path, Argument(metavar="MODEL", help="The JSON file that Leaspy saved.")],
+    output: OutputFolder,
+    subjects: Annotated[
+        Path | None, Option(metavar="FILE", help="Its individual parameters, as CSV or JSON.")
+    ] = None,
+) -> None:
+    """Convert a model of Leaspy 1 or 2, for forecast, simulate and trial.
+
+    Writes model.json and, with --subjects, subjects.csv.
+    """
+    import decursus as dc
+
+    files = ["model.json", *["subjects.csv"] * bool(subjects)]
+    protect_inputs((output / name for name in files), model_file, subjects)
+    model = dc.import_leaspy(model_file)
+    with publish(output) as folder:
+        model.save(folder / "model.json")
+        if subjects:
+            placed = dc.import_leaspy_subjects(model_file, subjects)
+            write_table(placed.table, folder / "subjects.csv")
+    print(f"{model!r}\n\nWrote {' and '.join(files)} to {output}.")

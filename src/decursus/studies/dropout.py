@@ -1,0 +1,76 @@
+"""Making simulated subjects leave a study as the real ones did.
+
+A simulated subject is seen as often as the real one whose visits they take, however ill they get.
+If the ill leave sooner, the later simulated visits are too ill, even under the true model.
+"""
+
+import numpy as np
+from scipy.special import expit, log_expit, ndtri
+
+from decursus.cohort import Cohort
+from decursus.course.fitted import Fitted
+from decursus.inference.density import starts
+
+CLEAR = ndtri(0.995)  # standard errors
+RIDGE = 0.25  # keeps the regression finite where all subjects leave at one visit
+
+
+def with_dropout(
+    fitted: Fitted, cohort: Cohort, copies: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, float]:
+    """Copies, (markers, visits, copies), given when each subject left, and the odds ratio used.
+
+    A logistic regression gives the chance that a visit is the last, from its time and how ill the
+    subject is. Each subject's copies are drawn again by the likelihood of leaving just when the
+    subject did. The odds ratio is for one SD of illness. Unless it is clear, nothing changes.
+    """
+    counts = np.bincount(cohort.subject)
+    last = np.diff(cohort.subject, append=-1) != 0
+    ill = _illness(fitted, cohort, copies)
+    design = np.column_stack([ill[:, 0], _schedule(cohort, counts)])
+    slopes, errors = logistic_regression(design, last)
+    if abs(slopes[0]) < CLEAR * errors[0]:
+        return copies, 1.0
+    odds = (design[:, 1:] @ slopes[1:])[:, None] + slopes[0] * ill[:, 1:]
+    likelihood = np.add.reduceat(log_expit(np.where(last[:, None], odds, -odds)), starts(counts))
+    weights = np.exp(likelihood - likelihood.max(axis=1, keepdims=True))
+    taken = rng.multinomial(copies.shape[-1], weights / weights.sum(axis=1, keepdims=True))
+    picks = np.repeat(np.indices(taken.shape)[1], taken.ravel()).reshape(taken.shape)
+    picks = rng.permuted(picks, axis=1)[cohort.subject]
+    return np.take_along_axis(copies, picks[None], axis=-1), float(np.exp(slopes[0]))
+
+
+def logistic_regression(design: np.ndarray, happened: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Slopes and their standard errors, by Newton's method."""
+    slopes = np.zeros(design.shape[1])
+    for _ in range(12):
+        chance = expit(design @ slopes)
+        information = design.T * (chance * (1 - chance)) @ design + RIDGE * np.eye(len(slopes))
+        slopes += np.linalg.solve(information, design.T @ (happened - chance) - RIDGE * slopes)
+    return slopes, np.sqrt(np.diag(np.linalg.inv(information)))
+
+
+def _illness(fitted: Fitted, cohort: Cohort, copies: np.ndarray) -> np.ndarray:
+    """The mean of a visit's standardised markers, (visits, 1 + copies), with the real one first."""
+    total = np.zeros((len(cohort.time), 1 + copies.shape[-1]))
+    seen = ~np.isnan(cohort.values)
+    for name, values, own, rows in zip(
+        cohort.markers, cohort.values.T, copies, seen.T, strict=True
+    ):
+        if rows.any():
+            scaled = fitted.scales[name].forward(np.column_stack([values, own])[rows])
+            total[rows] += _standardised(scaled)
+    return _standardised(total / seen.sum(axis=1, keepdims=True))
+
+
+def _schedule(cohort: Cohort, counts: np.ndarray) -> np.ndarray:
+    """What else makes a visit the last: its time, and how long and how often the subject came."""
+    first = starts(counts)[cohort.subject]
+    clocks = (cohort.time, cohort.time - cohort.time[first], np.arange(len(first)) - first)
+    columns = np.hstack([_standardised(each[:, None]) for each in clocks])
+    return np.column_stack([np.ones(len(first)), columns, columns**2])
+
+
+def _standardised(columns: np.ndarray) -> np.ndarray:
+    """By the mean and SD of the first."""
+    return (columns - columns[:, 0].mean()) / (columns[:, 0].std() or 1)

@@ -1,0 +1,76 @@
+"""The two experiments of Gruffaz et al. (2021) on ADNI, with the paper's settings."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from decursus.cohort import Cohort
+from decursus.cohort.scales import learn_scale
+from decursus.cohort.tables import Source
+from decursus.studies import scoring
+from decursus.studies.adni import read_adni
+from decursus.studies.evaluation import evaluate_each
+from decursus.studies.tadpole import Entry, enter
+
+Methods = dict[str, dict[str, Any]]
+
+TABLE_MARKERS = ("MMSE", "Hippocampus", "Ventricles", "ABETA")
+TABLE_METHODS: Methods = {
+    "bending": {"preset": "bending", "layers": 6, "width": 0.24, "sources": 2},
+    "dcm": {"preset": "dcm", "sources": 2},
+}
+TABLE_ROWS = [(experiment, n) for experiment in ("last-visit", "impute") for n in (1, 2)]
+TADPOLE_MARKERS = ("ADAS13", "MMSE", "Hippocampus", "Ventricles", "PTAU")
+TADPOLE_METHODS: Methods = {
+    "bending": {"preset": "bending", "layers": 4, "width": 0.24, "sources": 2},
+    "dcm": {"preset": "dcm", "sources": 3},
+}
+
+
+def table_cohort(table: Source, *, date_order: str | None = None) -> Cohort:
+    """The patients and markers of Table 1."""
+    return read_adni(table, select="alzheimer", markers=TABLE_MARKERS, date_order=date_order)
+
+
+def table_1(cohort: Cohort, *, folds: int = 5, seed: int = 0) -> tuple[pd.DataFrame, list[str]]:
+    """The mean absolute errors of both methods with Wilcoxon's p, and the doubts about any fit.
+
+    As in the paper, errors are on a scale of 0 to 1. Columns that end in `_units` have the
+    markers' own.
+    """
+    results = evaluate_each(cohort, TABLE_METHODS, TABLE_ROWS, folds=folds, seed=seed)
+    parts = {}
+    for row, result in zip(TABLE_ROWS, results, strict=True):
+        scaled = _on_unit_scale(result.predictions, cohort)
+        errors, tests = scoring.score(scaled, list(TABLE_METHODS), seed)
+        columns = {name: errors.mae[name] for name in TABLE_METHODS} | {"p": tests.p["dcm"]}
+        columns |= {f"{name}_units": result.errors.mae[name] for name in TABLE_METHODS}
+        table = pd.DataFrame(columns | {"values": errors["values"]["dcm"]})
+        parts[row] = table.loc[[name for name in cohort.markers if name in table.index]]
+    return pd.concat(parts, names=["experiment", "n", "marker"]), list(results[0].notes)
+
+
+def tadpole_entries(
+    table: Source,
+    *,
+    truth: Source | None = None,
+    history: Source | None = None,
+    date_order: str | None = None,
+    seed: int = 0,
+) -> dict[str, Entry]:
+    """The paper's two entries, by preset. They forecast no diagnosis."""
+    methods = [options | {"seed": seed} for options in TADPOLE_METHODS.values()]
+    entries = enter(table, truth, history, methods, "amyloid", TADPOLE_MARKERS, (), date_order)
+    return dict(zip(TADPOLE_METHODS, entries, strict=True))
+
+
+def _on_unit_scale(predictions: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
+    """One scale for all folds and methods. It only measures errors, and no fit sees it."""
+    scaled = predictions.copy()
+    for name, values in zip(cohort.markers, cohort.values.T, strict=True):
+        bounds = cohort.layout.bounds.get(name, (None, None))
+        scale = learn_scale(values, bounds, rising=True, clip=True)
+        cells = scaled.marker == name, ["median", "lower", "upper", "observed"]
+        scaled.loc[cells] = np.clip(scale.forward(scaled.loc[cells].to_numpy()), 0, 1)
+    return scaled
