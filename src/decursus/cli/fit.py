@@ -8,10 +8,10 @@ from typer import Option
 from decursus.base.errors import unknown
 from decursus.base.files import publish
 from decursus.cli.arguments import OutputFolder, Seed, Table, items, number, pairs, with_groups
-from decursus.cli.output import FIT_FILES, protect_inputs, show_fit, write_fit
+from decursus.cli.output import FIT_FILES, Ids, protect_inputs, show_fit, write_fit
 from decursus.cli.reader import ReaderOptions
 
-PARTS = "warp, joint, recruitment, discrete, tails, spread, drift, uncertainty, clip"
+PARTS = "warp, joint, tempo, recruitment, discrete, tails, spread, drift, uncertainty, clip"
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,9 @@ class FitOptions:
 
 
 @with_groups
-def fit(table: Table, output: OutputFolder, reader: ReaderOptions, options: FitOptions) -> None:
+def fit(
+    table: Table, output: OutputFolder, reader: ReaderOptions, options: FitOptions, ids: Ids = False
+) -> None:
     """Fit a model to a table of visits.
 
     Writes model.json, parameters.csv, subjects.csv and report.html.
@@ -76,5 +78,5 @@ def fit(table: Table, output: OutputFolder, reader: ReaderOptions, options: FitO
     cohort = reader.read(table)
     model = dc.fit(cohort, **keywords)
     with publish(output) as folder:
-        write_fit(folder, model, cohort, title=table.name)
+        write_fit(folder, model, cohort, title=table.name, ids=ids)
     show_fit(model, output)

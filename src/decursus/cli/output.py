@@ -1,9 +1,13 @@
 """What commands write and say."""
 
+import gc
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
 
 from decursus.base.errors import InputError
 from decursus.base.files import write_table, write_text
@@ -12,6 +16,8 @@ if TYPE_CHECKING:
     from decursus import Cohort, Model
 
 FIT_FILES = ("model.json", "parameters.csv", "subjects.csv", "report.html")
+
+Ids = Annotated[bool, Option("--ids", help="Let reports and charts name subjects.")]
 
 
 def show_notes(notes: Iterable[str]) -> None:
@@ -26,15 +32,31 @@ def protect_inputs(outputs: Iterable[Path], *inputs: Path | None) -> None:
             raise InputError(f"{output} is an input, and would be overwritten. Choose another -o.")
 
 
-def write_fit(folder: Path, model: "Model", cohort: "Cohort", *, title: str) -> None:
+def write_fit(
+    folder: Path, model: "Model", cohort: "Cohort", *, title: str, ids: bool = False
+) -> None:
     """Write `FIT_FILES`."""
-    from decursus.report import render_report
-
     subjects = model.subjects(cohort)
     model.save(folder / "model.json")
     write_table(model.parameters.rename_axis("name"), folder / "parameters.csv")
     write_table(subjects, folder / "subjects.csv")
-    write_text(folder / "report.html", render_report(model, cohort, subjects, title=title))
+    with _uncollected():
+        from decursus.report import render_report
+
+        page = render_report(model, cohort, subjects, title=title, ids=ids)
+    write_text(folder / "report.html", page)
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Figures make many small objects, and each sweep for garbage would walk all of JAX's too."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def show_fit(model: "Model", folder: Path) -> None:

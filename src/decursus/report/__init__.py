@@ -1,6 +1,28 @@
-"""Figures and HTML reports."""
+"""Figures and HTML reports. Each `plot_` function returns a Matplotlib figure."""
 
-from decursus.report.course import plot_course, plot_layers, plot_realigned, plot_tube
-from decursus.report.page import render_report
+from decursus.report.checks import plot_check
+from decursus.report.course import plot_course, plot_curves, plot_layers, plot_order, plot_tube
+from decursus.report.estimates import plot_effects, plot_traces
+from decursus.report.forecast import plot_forecast
+from decursus.report.page import render_report, write_report
+from decursus.report.subjects import plot_cohort, plot_realigned, plot_subjects
+from decursus.studies.checks import predictive_check, residual_check
 
-__all__ = ["plot_course", "plot_layers", "plot_realigned", "plot_tube", "render_report"]
+__all__ = [
+    "plot_check",
+    "plot_cohort",
+    "plot_course",
+    "plot_curves",
+    "plot_effects",
+    "plot_forecast",
+    "plot_layers",
+    "plot_order",
+    "plot_realigned",
+    "plot_subjects",
+    "plot_traces",
+    "plot_tube",
+    "predictive_check",
+    "render_report",
+    "residual_check",
+    "write_report",
+]

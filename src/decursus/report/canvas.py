@@ -1,50 +1,170 @@
 """What all figures share. Nothing here touches Matplotlib's global state."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from io import BytesIO
 from math import ceil
+from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
-BLUE, GREY, ORANGE = "#1f5f9e", "#8a8f98", "#d9731a"
-PANEL = (2.9, 2.3)  # inches
-MARGIN = (0.75, 0.55, 0.15, 0.3)  # inches left of, below, right of and above each plot
+from decursus.base.errors import InputError, unknown
+from decursus.cohort import Layout
+
+BLUE, GREY, ORANGE, RED, INK = "#1f5f9e", "#8a8f98", "#d9731a", "#b3261e", "#2b333b"
+PALE, MID = "#e1ebf5", "#a6c3e0"  # the blue of a wide band, and of a narrow one
+PANEL, LARGE = (2.6, 2.25), (4.2, 2.9)  # inches
+MARGIN = (0.72, 0.55, 0.14, 0.34)  # inches left of, below, right of and above each plot
+KEY = 0.32  # inches above the plots, for a legend
+SMALL = 8.5  # points
+LETTER = 0.075  # inches that a small letter takes, with some to spare
+
+Markers = Sequence[str] | None
+Style = dict[str, Any]
 
 
-def plain(text: object) -> str:
-    """Users' text, which Matplotlib must not read as mathematics."""
-    return str(text).replace("$", r"\$")
+class Chart(Figure):
+    """A figure that a notebook shows even if pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        image = BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue()
+
+
+def plain(text: object, room: int = 200) -> str:
+    """Users' text, on one line of `room` letters, which Matplotlib must not read as mathematics."""
+    line = "".join(each if each.isprintable() else " " for each in str(text))
+    if len(line) > room:
+        line = f"{line[: room // 2]}…{line[len(line) - (room - 1) // 2 :]}"
+    return line.replace("$", r"\$")
+
+
+def chosen(known: Sequence[str], markers: Markers) -> list[str]:
+    """The markers to draw: those asked for, or all."""
+    names = list(known if markers is None else [markers] if isinstance(markers, str) else markers)
+    for name in names:
+        if name not in known:
+            raise unknown("marker", name, known)
+    if not names:
+        raise InputError("There is no marker to draw. Name at least one that has values.")
+    return names
 
 
 def panels(
-    titles: Sequence[str], columns: int = 4, legend: bool = False
+    titles: Sequence[str],
+    columns: int | None = None,
+    *,
+    key: bool = False,
+    size: tuple[float, float] | None = None,
+    names: float = 0.0,
+    foot: str = "",
 ) -> tuple[Figure, list[Axes]]:
-    """A titled plot for each title. Fixed margins draw in half the time of a layout engine."""
-    columns = min(columns, len(titles))
+    """A titled plot for each title. Fixed margins draw in half the time of a layout engine.
+
+    `key` leaves room for a legend on top, and `names` that many more inches on the left. `foot`
+    is a line of small print.
+    """
+    columns = min(columns or (3 if len(titles) in (5, 6, 9) else 4), len(titles))
     rows = ceil(len(titles) / columns)
-    (wide, high), (left, bottom, right, top) = PANEL, MARGIN
-    figure = Figure((wide * columns + legend, high * rows))  # a legend gets an inch on the right
-    across = figure.get_figwidth() / wide
+    wide, high = size or (LARGE if columns <= 2 else (PANEL[0] * 4 / columns, PANEL[1]))
+    wide = wide if size or columns > 1 else 1.4 * wide
+    left, bottom, right, top = MARGIN
+    below = KEY * bool(foot)
+    figure = Chart((names + wide * columns, below + high * rows + KEY * key))
+    if foot:
+        figure.text(0.01, 0.1 / figure.get_figheight(), foot, size=SMALL - 0.5, color="#56606b")
     plots = []
     for number, title in enumerate(titles):
         row, column = divmod(number, columns)
-        plot = figure.add_axes(
-            (
-                (column + left / wide) / across,
-                (rows - row - 1 + bottom / high) / rows,
-                (1 - (left + right) / wide) / across,
-                (1 - (bottom + top) / high) / rows,
-            )
-        )
-        plot.set_title(plain(title), loc="left", fontsize=10, y=1)
+        corner = (names + column * wide + left, (rows - row - 1) * high + bottom + below)
+        inches = np.array([corner, (wide - left - right, high - bottom - top)])
+        plot = figure.add_axes(tuple((inches / figure.get_size_inches()).ravel()))
+        set_title(plot, title)
         plot.spines[["top", "right"]].set_visible(False)
-        plot.tick_params(labelsize=8)
-        plot.locator_params(nbins=5)
+        plot.spines[:].set_color(GREY)
+        plot.tick_params(labelsize=SMALL, length=3, color=GREY, labelcolor=INK)
+        for axis, count in ((plot.xaxis, 4 if wide < 3 else 7), (plot.yaxis, 5)):
+            axis.set_major_locator(MaxNLocator(count, steps=[1, 2, 5, 10], min_n_ticks=3))
         plots.append(plot)
     return figure, plots
 
 
+def set_title(plot: Axes, title: str, remark: str = "") -> None:
+    """A title that fits its plot, beside a remark on the right."""
+    letters = (plot.bbox.width / plot.figure.dpi + 0.3) / LETTER - len(remark) * 1.1
+    room = max(5, int(letters / 1.2))
+    plot.set_title(plain(title, room), loc="left", y=1, size=9.5, weight="bold", color=INK)
+    if remark:
+        plot.set_title(remark, loc="right", y=1, size=SMALL, color="#a8540c")
+
+
 def label(plot: Axes, x: str, y: str) -> None:
-    """Name both axes."""
-    plot.set_xlabel(plain(x), fontsize=8)
-    plot.set_ylabel(plain(y), fontsize=8)
+    """Name both axes, once the plot is drawn. Placing the names spares measuring every tick."""
+    wide, high = np.divide(plot.bbox.size, plot.figure.dpi)
+    for axis in (plot.xaxis, plot.yaxis):
+        if axis.isDefault_majfmt:
+            axis.set_major_formatter(lambda value, _: tick(value))
+    plot.set_xlabel(plain(x, int((wide + 0.6) / (0.9 * LETTER))), size=SMALL, color=INK)
+    plot.set_ylabel(plain(y, int((high + 0.4) / LETTER)), size=SMALL, color=INK)
+    longest = max((len(tick(value)) for value in plot.get_yticks()), default=0)
+    plot.xaxis.set_label_coords(0.5, -0.28 / high)
+    plot.yaxis.set_label_coords(-(0.14 + LETTER * min(longest, 6)) / wide, 0.5)
+
+
+def name_rows(plot: Axes, names: Sequence[str]) -> None:
+    """One row for each name, from the top down."""
+    plot.set_yticks(range(len(names)), [plain(name, 36) for name in names])
+    plot.set_ylim(len(names) - 0.4, -0.6)
+    plot.tick_params("y", length=0)
+    plot.spines["left"].set_visible(False)
+
+
+def room_for(names: Sequence[str]) -> float:
+    """The inches that `name_rows` needs beyond the usual margin."""
+    return max(0.0, 1.1 * LETTER * min(max(map(len, names)), 36) - 0.5)
+
+
+def add_key(figure: Figure, entries: Mapping[str, Style | str]) -> None:
+    """A legend on top. An entry is the style of a line, or the colour of a band."""
+    handles = [
+        Patch(color=style) if isinstance(style, str) else Line2D([], [], **style)
+        for style in entries.values()
+    ]
+    figure.legend(
+        handles,
+        list(entries),
+        loc="upper left",
+        ncols=len(entries),
+        frameon=False,
+        fontsize=SMALL,
+        labelcolor=INK,
+        columnspacing=1.4,
+        handlelength=1.6,
+        handletextpad=0.6,
+    )
+
+
+def tick(value: float) -> str:
+    """A number in few letters, since a common factor or offset would run into the title."""
+    text = f"{value:.8g}"
+    if value and not 1e-3 <= abs(value) < 1e6:
+        digits, power = f"{value:.5e}".split("e")
+        text = f"{float(digits):g}e{int(power)}"
+    return text.replace("-", "−")
+
+
+def time_label(layout: Layout) -> str:
+    """The name and unit of the table's own time axis."""
+    if layout.origin == "birth":
+        return f"age ({layout.unit})"
+    return f"{'time since entry' if layout.kind == 'dates' else layout.time} ({layout.unit})"
+
+
+def since_label(layout: Layout) -> str:
+    """The name and unit of the realigned axis."""
+    return f"time since onset ({layout.unit})"

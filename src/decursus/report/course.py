@@ -1,29 +1,97 @@
-"""The typical course, and subjects on it."""
+"""The typical course: its bands, its shape, and the order in which markers change."""
 
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from matplotlib import colormaps
-from matplotlib.collections import LineCollection
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from decursus.base.errors import InputError
 from decursus.course.effects import Effects
 from decursus.course.fitted import Fitted
-from decursus.course.model import History, Model
+from decursus.course.model import Model
 from decursus.course.parameters import principal_sources
 from decursus.inference.density import on_lanes
-from decursus.report.canvas import BLUE, GREY, label, panels
+from decursus.report.canvas import (
+    BLUE,
+    GREY,
+    MID,
+    ORANGE,
+    PALE,
+    Markers,
+    Style,
+    add_key,
+    chosen,
+    label,
+    name_rows,
+    panels,
+    room_for,
+    since_label,
+)
+from decursus.studies import curves
 
-MOST_SUBJECTS = 400  # more lines than this only hide one another
+TYPICAL: Style = {"color": BLUE, "linewidth": 1.8}
 
 Span = tuple[float, float] | None
+Lines = dict[str, tuple[np.ndarray, dict]]  # by name: the curves, (markers, times), and their style
 
 
-def plot_course(model: Model, span: Span = None) -> Figure:
-    """Each marker of the typical subject, in its own units, over a span of time since onset."""
-    return _plot(model.fitted, span, [(model.fitted, model.fitted.nobody(), {"color": BLUE})])
+def plot_course(model: Model, span: Span = None, *, markers: Markers = None) -> Figure:
+    """Each marker of the typical subject, in its own units, over a span of time since onset.
+
+    The narrow band is the curve's own uncertainty. The wide one holds nine in ten measurements of
+    subjects who are at that stage.
+    """
+    fitted, since = model.fitted, times(model.fitted, span)
+    typical, *sure = curves.confidence_band(fitted, since)
+    bands = {"90% of measurements": (curves.measurement_band(fitted, since)[1:], PALE)}
+    if fitted.root.size:
+        bands["95% confidence"] = (np.array(sure), MID)
+    return _plot(fitted, since, {"typical course": (typical, TYPICAL)}, markers, bands)
+
+
+def plot_curves(
+    model: Model, span: Span = None, *, plain: Model | None = None, markers: Markers = None
+) -> Figure:
+    """The learned curves beside those of `plain`, such as a `dcm` fit of the same table.
+
+    Without one, the plain curves are the logistic ones that come closest over the span.
+    """
+    fitted, since = model.fitted, times(model.fitted, span)
+    stage = curves.stage_at(fitted, since)
+    if plain is None:
+        name, others = "closest logistic curve", curves.closest_logistic(fitted, since)
+    else:
+        # Each model calls another point onset, but their typical subjects share the table's time.
+        own = plain.fitted.typical(plain.fitted.clock.forward(fitted.clock.inverse(stage)))
+        order = [plain.markers.index(each) for each in chosen(plain.markers, model.markers)]
+        name, others = "plain model", curves.shown(plain.fitted, own)[order, :, 0]
+    lines = {
+        "learned curve": (typical_course(fitted, since), TYPICAL),
+        name: (others, {"color": ORANGE, "linewidth": 1.4, "linestyle": (0, (4, 2))}),
+    }
+    return _plot(fitted, since, lines, markers)
+
+
+def plot_order(model: Model, span: Span = None, *, markers: Markers = None) -> Figure:
+    """When each marker makes the middle half of its change over the span, earliest first."""
+    since = times(model.fitted, span)
+    table = curves.order_of_change(model.fitted, since)
+    table = table[table.index.isin(chosen(model.markers, markers))]
+    names, rows = chosen(list(table.index), None), np.arange(len(table))
+    high = 1.1 + len(names) * (0.32 if len(names) <= 12 else 0.17)
+    title = "Earliest first"
+    figure, (plot,) = panels([title], key=True, size=(7.8, high), names=room_for(names))
+    plot.hlines(rows, table.quarter, table.three_quarters, MID, linewidth=8)
+    dot: Style = {"color": BLUE, "marker": "o", "markersize": 5, "linewidth": 1.4}
+    plot.errorbar(table.half, rows, xerr=curves.Z_95 * table.se, linestyle="", **dot)
+    _mark_onset(plot, np.clip(plot.get_xlim(), since[0], since[-1]))
+    name_rows(plot, names)
+    label(plot, since_label(model.fitted.layout), "")
+    half = "half of the change" + ", with 95% interval" * bool(model.fitted.root.size)
+    add_key(figure, {half: dot, "a quarter to three quarters of it": MID})
+    return figure
 
 
 def plot_layers(model: Model, span: Span = None) -> Figure:
@@ -31,69 +99,75 @@ def plot_layers(model: Model, span: Span = None) -> Figure:
     fitted, layers = model.fitted, model.fitted.course.trajectory.layers
     if layers is None:
         raise InputError("This model has no kernel layers. Fit one with preset='bending'.")
-    lines, count = [], len(layers.weights)
+    lines, count, since = {}, len(layers.weights), times(fitted, span)
     for depth in range(count + 1):
         first = replace(layers, weights=layers.weights[:depth])
         course = replace(fitted.course, trajectory=replace(fitted.course.trajectory, layers=first))
-        style = {"color": colormaps["viridis_r"](0.1 + 0.9 * depth / count), "label": depth}
-        lines.append((replace(fitted, course=course), fitted.nobody(), style))
-    return _plot(fitted, span, lines, legend="layers")
+        own = course.expected(
+            on_lanes(fitted.theta), fitted.nobody(), curves.stage_at(fitted, since)
+        )
+        style = {"color": colormaps["viridis_r"](0.1 + 0.9 * depth / count)}
+        name = {0: "no layer", count: f"all {count}"}.get(depth, f"_{depth}")
+        lines[name] = (curves.shown(fitted, own)[..., 0], style)
+    return _plot(fitted, since, lines)
 
 
 def plot_tube(model: Model, source: int = 1, span: Span = None) -> Figure:
     """The courses of subjects who differ from the typical one only along a source."""
-    fitted = model.fitted
+    fitted, since = model.fitted, times(model.fitted, span)
     axes = principal_sources(fitted)
     if not 1 <= source <= len(axes):
         raise InputError(f"The model has {len(axes)} source(s), so there is no source {source}.")
-    lines = [
-        (
-            fitted,
-            fitted.nobody()._replace(sources=sd * axes[source - 1]),
-            {
-                "color": colormaps["coolwarm"](0.5 + sd / 4) if sd else "black",
-                "label": f"{sd:+} SD",
-            },
+    lines = {
+        f"{sd:+} SD" if sd else "typical": (
+            typical_course(fitted, since, fitted.nobody()._replace(sources=sd * axes[source - 1])),
+            {"color": colormaps["coolwarm"](0.5 + sd / 4) if sd else "black"},
         )
         for sd in range(-2, 3)
-    ]
-    return _plot(fitted, span, lines, legend=f"source {source}")
+    }
+    return _plot(fitted, since, lines)
+
+
+def times(fitted: Fitted, span: Span) -> np.ndarray:
+    """Times since onset. By default they cover about those of the training table."""
+    middle = -fitted.onset_stage().item() * fitted.clock.unit
+    reach = 3 * fitted.frame.design.time_sd
+    first, last = (middle - reach, middle + reach) if span is None else span
+    if not -np.inf < first < last < np.inf:
+        raise InputError(f"span must be two times since onset, the earlier first, not {span}.")
+    return np.linspace(first, last, 80)
+
+
+def typical_course(fitted: Fitted, since: np.ndarray, effects: Effects | None = None) -> np.ndarray:
+    """(markers, times), in the table's units."""
+    theta, stage = on_lanes(fitted.theta), curves.stage_at(fitted, since)
+    scaled = fitted.course.expected(theta, effects or fitted.nobody(), stage)
+    return curves.shown(fitted, scaled)[..., 0]
 
 
 def _plot(
-    fitted: Fitted, span: Span, lines: list[tuple[Fitted, Effects, dict]], legend: str = ""
+    fitted: Fitted,
+    since: np.ndarray,
+    lines: Lines,
+    markers: Markers = None,
+    bands: dict[str, tuple[np.ndarray, str]] | None = None,
 ) -> Figure:
-    """Curves against time since the onset of `fitted`. By default they span the training data."""
-    clock, onset = fitted.clock, fitted.onset_stage()
-    middle, reach = -onset.item() * clock.unit, 3 * fitted.frame.design.time_sd
-    first, last = span or (middle - reach, middle + reach)
-    since = np.linspace(first, last, 200)
-    figure, plots = panels(fitted.markers, legend=bool(legend))
-    for own, effects, style in lines:
-        scaled = own.course.expected(on_lanes(own.theta), effects, onset + since / clock.unit)
-        for plot, curve in zip(plots, own.to_table(scaled)[:, 0], strict=True):
-            plot.plot(since, curve, linewidth=1.6, zorder=3, **style)
-    for plot, marker in zip(plots, fitted.markers, strict=True):
-        label(plot, f"time since onset ({fitted.layout.unit})", marker)
-    if legend:
-        figure.legend(handles=plots[0].lines, title=legend, loc="center right", fontsize=8)
+    """A plot for each marker. A line whose name starts with _ stays out of the legend."""
+    names, bands = chosen(fitted.markers, markers), bands or {}
+    figure, plots = panels(names, key=True)
+    for plot, name in zip(plots, names, strict=True):
+        k = fitted.markers.index(name)
+        for ends, colour in bands.values():
+            plot.fill_between(since, ends[0, k], ends[1, k], color=colour, linewidth=0)
+        for values, style in lines.values():
+            plot.plot(since, values[k], **style)
+        _mark_onset(plot, since)
+        label(plot, since_label(fitted.layout), name)
+    entries = lines | dict(reversed(bands.items()))
+    add_key(figure, {name: style for name, (_, style) in entries.items() if name[0] != "_"})
     return figure
 
 
-def plot_realigned(model: Model, history: History, subjects: pd.DataFrame | None = None) -> Figure:
-    """Subjects moved by their onset and stretched by their pace, under the typical course."""
-    cohort = model.read(history)
-    subjects = model.subjects(cohort) if subjects is None else subjects
-    onset, pace = subjects[["onset", "pace"]].to_numpy()[cohort.subject].T
-    since = pace * (cohort.time - onset)
-    span = tuple(np.percentile(since, [0.5, 99.5]))
-    figure = plot_course(model, span)
-    shown = cohort.subject % (1 + len(cohort.ids) // MOST_SUBJECTS) == 0
-    for plot, values in zip(figure.axes, cohort.values.T, strict=True):
-        rows = shown & ~np.isnan(values)
-        points = np.column_stack([since, values])[rows]
-        lines = np.split(points, np.flatnonzero(np.diff(cohort.subject[rows])) + 1)
-        plot.add_collection(LineCollection(lines, color=GREY, linewidth=0.5, alpha=0.4))
-        plot.plot(*points.T, ".", color=GREY, markersize=1.5, alpha=0.5)
-        plot.set_xlim(span)
-    return figure
+def _mark_onset(plot: Axes, since: np.ndarray) -> None:
+    plot.set_xlim(since[0], since[-1])
+    plot.axvspan(0, 0, color=GREY, linewidth=0.4)

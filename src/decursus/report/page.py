@@ -1,33 +1,108 @@
-"""report.html: one file, which needs no network."""
+"""report.html: one file, which needs no network and runs no script."""
 
 from base64 import b64encode
 from io import BytesIO
+from os import PathLike
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from decursus.cohort import Cohort
+from decursus.base.files import write_text
 from decursus.course import summary
-from decursus.course.model import Model
-from decursus.report.course import plot_realigned
+from decursus.course.model import History, Model
+from decursus.report import words
+from decursus.report.checks import plot_check
+from decursus.report.course import plot_course, plot_curves, plot_order, times
+from decursus.report.estimates import plot_effects, plot_traces
+from decursus.report.subjects import (
+    attendance,
+    measured,
+    placed,
+    plot_cohort,
+    plot_realigned,
+    plot_subjects,
+    realigned,
+)
+from decursus.report.svg import inline
+from decursus.studies.checks import COPIES, Check, predictive_check, residual_check
+from decursus.studies.curves import order_of_change
+
+MOST_COURSES, MOST_DETAILS = 60, 8  # markers whose course is drawn, and that get the other plots
+
+
+def write_report(
+    path: str | PathLike,
+    model: Model,
+    history: History,
+    *,
+    title: str = "Disease course",
+    ids: bool = False,
+) -> None:
+    """Write the report of a model and its table. It names subjects only with `ids`."""
+    write_text(path, render_report(model, history, title=title, ids=ids))
 
 
 def render_report(
-    model: Model, cohort: Cohort, subjects: pd.DataFrame, title: str = "Disease course"
+    model: Model,
+    history: History,
+    subjects: pd.DataFrame | None = None,
+    *,
+    title: str = "Disease course",
+    ids: bool = False,
 ) -> str:
-    """The page for a model, its cohort and `model.subjects(cohort)`."""
-    table = model.parameters
-    templates = Environment(loader=PackageLoader("decursus.report"), autoescape=True)
+    """The report as HTML. `subjects` is `model.subjects(history)`, if it is at hand."""
+    fitted, cohort = model.fitted, model.read(history)
+    part, subjects = placed(model, cohort, subjects)
+    span = realigned(part, subjects)[1]
+    order = order_of_change(fitted, times(fitted, span))
+    checks = {
+        "predictive": predictive_check(model, cohort),
+        "residual": residual_check(model, cohort),
+    }
+    courses, details = model.markers[:MOST_COURSES], measured(part)[:MOST_DETAILS]
+    table, effects = model.parameters, model.effects
+    drawn = {
+        "cohort": plot_cohort(cohort),
+        "course": plot_course(model, span, markers=courses),
+        "order": order.index.isin(courses).sum() > 1 and plot_order(model, span, markers=courses),
+        "realigned": plot_realigned(model, part, subjects, markers=details),
+        "subjects": plot_subjects(model, part, subjects, ids=ids),
+        "effects": not effects.empty and plot_effects(model),
+        "curves": words.is_learned(model) and plot_curves(model, span, markers=details),
+        "traces": model.record and plot_traces(model),
+    } | {name: plot_check(check, markers=_telling(check)) for name, check in checks.items()}
+    templates = Environment(
+        loader=PackageLoader("decursus.report"), autoescape=True, undefined=StrictUndefined
+    )
     return templates.get_template("report.html").render(
         title=title,
-        converged=model.converged,
-        description=[*summary.describe(model.fitted, model.record), *cohort.notes],
+        model=model,
+        cohort=cohort,
+        words=words,
+        unit=fitted.layout.unit,
+        follow_up=attendance(cohort).follow_up.median(),
+        notes=cohort.notes
+        if ids
+        else [words.without_ids(note, cohort.layout.subject) for note in cohort.notes],
+        description=summary.describe(fitted, model.record),
         verdict=summary.verdict(model.record),
-        reading=summary.reading(model.fitted, table),
-        realigned=embed(plot_realigned(model, cohort, subjects)),
-        parameters=table.itertuples(),
+        reading=summary.reading(fitted, table),
+        onset=table.estimate[["onset_mean", "onset_sd"]].tolist(),
+        parameters=words.parameter_groups(table, effects.p),
+        order=list(order.index),
+        placed=len(part.ids),
+        courses=len(courses),
+        details=len(details),
+        checks=checks,
+        copies=COPIES,
+        outliers=words.largest_residuals(checks["residual"]) if ids else [],
+        figures={name: inline(figure, name) for name, figure in drawn.items() if figure},
     )
+
+
+def _telling(check: Check) -> list[str] | None:
+    return words.worst_first(check)[:MOST_DETAILS] if len(check.bands) > MOST_DETAILS else None
 
 
 def embed(figure: Figure) -> str:

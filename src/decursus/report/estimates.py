@@ -1,0 +1,68 @@
+"""How the estimates settled, and the effects of covariates."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from decursus.base.errors import InputError
+from decursus.course.model import Model
+from decursus.course.parameters import parameter_table
+from decursus.report.canvas import (
+    BLUE,
+    GREY,
+    PALE,
+    Style,
+    add_key,
+    label,
+    name_rows,
+    panels,
+    room_for,
+)
+
+
+def plot_traces(model: Model) -> Figure:
+    """The main parameters at each iteration of the fit. They should end level."""
+    if model.record is None:
+        raise InputError("An imported model has no record of its fit. Fit its table to get one.")
+    trace, unit = pd.DataFrame(model.record.trace), model.fitted.layout.unit
+    noise = trace.loc[:, trace.columns.str.startswith("noise[")]
+    series = {
+        "Mean onset": (trace["onset_mean"], unit),
+        "SD of onset": (trace["onset_sd"], unit),
+        "SD of log pace": (trace["log_pace_sd"], "log ratio"),
+        "Each marker's noise": (noise / noise.iloc[-1], "ratio to final"),
+    }
+    figure, plots = panels(list(series), key=True)
+    line: Style = {"color": BLUE, "linewidth": 1, "marker": "." if len(trace) < 3 else ""}
+    # The trace knows nothing of an anchor for onset.
+    options = model.fitted.options.model_copy(update={"onset_at": None})
+    table = parameter_table(replace(model.fitted, options=options))
+    for plot, name in zip(plots, ("onset_mean", "onset_sd", "log_pace_sd"), strict=False):
+        plot.axhspan(table.lower[name], table.upper[name], color=PALE, linewidth=0)
+    for plot, (values, name) in zip(plots, series.values(), strict=True):
+        plot.plot(trace.index + 1, values.to_numpy(), **line)
+        plot.locator_params("x", integer=True)
+        label(plot, "iteration (count)", name)
+    add_key(figure, {"estimate": line, "final 95% interval": PALE})
+    return figure
+
+
+def plot_effects(model: Model) -> Figure:
+    """What one more unit of each covariate does to onset and to pace, with 95% intervals."""
+    table, frame, unit = model.effects, model.fitted.frame, model.fitted.layout.unit
+    if table.empty:
+        raise InputError("This model has no covariates. Name some in read_cohort, and fit again.")
+    names = ["later first visit"] * frame.recruitment + list(frame.covariates.columns)
+    size, rows = (4.4, 1.2 + 0.32 * len(names)), np.arange(len(names))
+    figure, plots = panels(["Onset", "Pace"], size=size, names=room_for(names))
+    scales = {"onset[": (0, f"later by ({unit})"), "pace[": (1, "multiplied by (ratio)")}
+    for plot, (prefix, (none, name)) in zip(plots, scales.items(), strict=True):
+        own = table[table.index.str.startswith(prefix)]
+        plot.axvline(none, color=GREY, linewidth=0.7, linestyle=":")
+        plot.hlines(rows, own["lower"], own["upper"], BLUE, linewidth=1.4)
+        plot.plot(own["estimate"], rows, "o", color=BLUE, markersize=5)
+        name_rows(plot, names if plot is plots[0] else [""] * len(names))
+        label(plot, name, "")
+    return figure

@@ -1,0 +1,161 @@
+"""The report's sentences and tables."""
+
+import re
+from importlib.metadata import version
+
+import numpy as np
+import pandas as pd
+
+from decursus.cohort import Cohort
+from decursus.course.model import Model
+from decursus.course.summary import MEANINGS
+from decursus.studies.checks import Check
+
+# How notes name subjects. What follows the names is dropped with them, unless it is known.
+NAMING = re.compile(r"(.*?(?:Left out|, of) )subjects? (.+)", re.DOTALL)
+AFTER_NAMES = re.compile(r"(.+)((?:, with no |\. They ).*)", re.DOTALL)
+PARTS = {
+    "warp": "a monotone spline for each marker's curve",
+    "joint": "layers that let the markers bend one another",
+    "discrete": "rounded values, floors and ceilings treated as intervals",
+    "tails": "heavy-tailed, skewed noise",
+    "spread": "noise that varies with the level",
+    "drift": "slow deviations from each subject's curve",
+}
+
+
+def without_ids(note: str, columns: tuple[str, ...]) -> str:
+    """A note with the number of subjects in place of their names. `columns` hold those names."""
+    for name in columns:
+        if note.startswith(f"Column {name!r} has"):
+            return f"Some labels in column {name!r} may be mistyped or lost."
+    if not (naming := NAMING.fullmatch(note)):
+        return note
+    before, rest = naming.groups()
+    names, after = found.groups() if (found := AFTER_NAMES.fullmatch(rest)) else (rest[:-1], ".")
+    more = re.search(r" and ([\d,]+) more$", names)
+    count = 5 + int(more[1].replace(",", "")) if more else min(names.count(", ") + 1, 5)
+    return f"{before}{count:,} subject{'s' * (count > 1)}{after}"
+
+
+def listed(names: list[str], most: int = 8) -> str:
+    """As in "a, b and c"."""
+    *others, last = names if len(names) <= most else [*names[:6], f"{len(names) - 6} more"]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def number(value: float, error: float = np.nan) -> str:
+    """To the second digit of its standard error, or else to three or four digits."""
+    if not np.isfinite(value):
+        return "–"
+    scale = error if 0 < error < np.inf else abs(value) / 30
+    if value and not 1e-4 <= max(abs(value), scale) < 1e9:
+        return f"{value:.3g}".replace("-", "−")
+    decimals = np.clip(1 - np.floor(np.log10(scale)), 0, 7) if scale else 0
+    return f"{value:z,.{int(decimals)}f}".replace("-", "−")
+
+
+def brief(value: float) -> str:
+    """As `number`, without trailing zeros."""
+    return re.sub(r"(\.\d*[1-9])0+$|\.0+$", r"\1", number(value))
+
+
+def marker_rows(model: Model, cohort: Cohort) -> list[dict]:
+    """What the cohort holds of each marker."""
+    rows = []
+    for name, values, side in zip(cohort.markers, cohort.values.T, cohort.censored.T, strict=True):
+        seen = values[~np.isnan(values)]
+        spread = np.percentile(seen, [50, 5, 95]) if len(seen) else np.full(3, np.nan)
+        rows.append(
+            {
+                "name": name,
+                "direction": "rises" if model.fitted.scales[name].rising else "falls",
+                "values": len(seen),
+                "missing": 1 - len(seen) / len(values),
+                "censored": np.count_nonzero(side),
+                "spread": [brief(x) for x in spread],
+            }
+        )
+    return rows
+
+
+def parameter_groups(table: pd.DataFrame, p: pd.Series) -> list[tuple[str, list[tuple]]]:
+    """The rows of `model.parameters`, under what they mean."""
+    groups: list[tuple[str, list[tuple]]] = []
+    unexplained = dict(MEANINGS)
+    for name, estimate, se, lower, upper, unit in table.itertuples():
+        if meaning := unexplained.pop(name.partition("[")[0], None):
+            groups.append((meaning, []))
+        interval = f"{number(lower, se)} to {number(upper, se)}" if np.isfinite(se) else "–"
+        test = "" if name not in p else "p < 0.001" if p[name] < 0.001 else f"p = {p[name]:.2g}"
+        groups[-1][1].append((name, number(estimate, se), number(se, se), interval, unit, test))
+    return groups
+
+
+def verdict_of(check: Check) -> str:
+    """Which markers fail, and by how much."""
+    table = check.table
+    counts = f"{table.outside.sum():,} of {table.points.sum():,} points lie outside their bands"
+    if check.passed:
+        return f"Passes. {counts}, which chance can explain."
+    return f"Fails for {listed(list(table.index[~table.passed]))}. In all, {counts}."
+
+
+def worst_first(check: Check) -> list[str]:
+    """The markers, by the share of their points that lie outside."""
+    table = check.table
+    return list((-table.outside / table.points).sort_values(kind="stable").index)
+
+
+def largest_residuals(check: Check, count: int = 10) -> list[tuple]:
+    """Subject, time, marker, value and residual, for looking up in the source."""
+    cohort, sizes = check.cohort, np.nan_to_num(np.abs(check.values))
+    places = np.argsort(-sizes, axis=None)[: min(count, np.count_nonzero(sizes))]
+    return [
+        (
+            cohort.ids[cohort.subject[row]],
+            f"{cohort.time[row]:.5g}",
+            cohort.markers[k],
+            f"{cohort.values[row, k]:g}",
+            number(check.values[row, k], 1),
+        )
+        for row, k in zip(*np.unravel_index(places, sizes.shape), strict=True)
+    ]
+
+
+def methods(model: Model) -> str:
+    """A paragraph for a paper, true to the options of this fit."""
+    options, frame, record = model.fitted.options, model.fitted.frame, model.record
+    data = f" in {record.subjects:,} subjects ({record.visits:,} visits)" if record else ""
+    sources = f", with {options.sources} Gaussian source{'s' * (options.sources != 1)} of "
+    parts = [words for part, words in PARTS.items() if getattr(options, part)]
+    parts += [f"{options.layers} {options.kernel} kernel layers"] * bool(options.layers)
+    regressors = ["the time of the first visit"] * frame.recruitment + [*frame.covariates.columns]
+    outcome = "converged" if model.converged else "not converged"
+    sentences = [
+        f"We modelled {listed(list(model.markers))}{data} with a nonlinear mixed-effects model of "
+        f"the disease course (Gruffaz et al. 2021), in decursus {version('decursus')}.",
+        "Each subject follows a common course, moved in time by a Gaussian onset and run at a "
+        "log-normal pace" + f"{sources}differences between markers" * bool(options.sources) + ".",
+        f"The curves were {options.curve}." * (not is_learned(model)),
+        "Markers were rescaled to rise with disease." * options.rescale,
+        f"The model had {listed(parts)}." if parts else "",
+        "The noise was Gaussian." * (not options.tails),
+        f"Subjects' effects were regressed on {listed(regressors, 31)}." if regressors else "",
+        "The marginal likelihood was maximised under weak priors by stochastic approximation EM "
+        f"with Markov chain Monte Carlo (preset {options.preset}, seed {options.seed}, "
+        f"{record.iterations} iterations, {outcome}). Standard errors come from the observed "
+        "information."
+        if record
+        else "The parameters were estimated by other software and imported.",
+        "Subjects' onsets and paces are posterior medians. Missed visits and dropout were taken "
+        "to be missing at random.",
+        "Forecasts do not model death: they describe a subject who is still there to be measured.",
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def is_learned(model: Model) -> bool:
+    """Whether the curves' shapes came from the data."""
+    options = model.fitted.options
+    return bool(options.warp or options.joint or options.layers)

@@ -1,0 +1,198 @@
+"""Whether a model could have made a table: a visual predictive check, and calibrated residuals."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import log_ndtr, ndtri_exp
+
+from decursus.base.errors import InputError
+from decursus.cohort import Cohort
+from decursus.course.drift import carry
+from decursus.course.effects import Effects
+from decursus.course.fitted import Fitted
+from decursus.course.model import History, Model
+from decursus.course.simulation import draw_effects, observe
+from decursus.course.subjects import Posterior, single, summarise_posteriors
+from decursus.inference.blocks import in_parallel
+from decursus.inference.density import Subjects, on_lanes, starts
+from decursus.inference.sampler import CHAINS
+from decursus.studies.dropout import with_dropout
+
+PERCENTILES = (10, 50, 90)
+COPIES = 119  # with the table itself 120, of which 2.5% and 5% are whole numbers
+LEVEL = 0.05
+SLIGHT = 0.1  # of the points: ties in a whole-number score make even so few outside look rare
+MOST_BINS, FEWEST_IN_BIN = 8, 30
+MOST_SUBJECTS, MOST_VALUES = 2000, 100_000
+
+
+class Bands(NamedTuple):
+    """A marker's percentiles in each bin, (3, bins), and the range of 95% of the copies' own."""
+
+    x: np.ndarray
+    observed: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    shares: np.ndarray  # of the points that lie outside: for the table, and then for each copy
+
+    @property
+    def outside(self) -> np.ndarray:
+        """Which observed percentiles leave their band."""
+        return (self.observed < self.lower) | (self.observed > self.upper)
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """Percentiles of `values`, (visits, markers), along `x`, against those of simulated copies.
+
+    `cohort` has the subjects who were checked. `dropout` is the odds ratio of leaving for one SD of
+    illness that the copies were given, which is 1 if they were given none.
+    """
+
+    kind: str
+    cohort: Cohort = field(repr=False)
+    x: np.ndarray = field(repr=False)
+    values: np.ndarray = field(repr=False)
+    bands: dict[str, Bands] = field(repr=False)
+    dropout: float = 1.0
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Each marker's `points`, how many are `outside`, `p` and whether it `passed`.
+
+        p is the share of the copies whose worst marker has as large a part of its points outside.
+        So it allows for the number of markers, and for points that share subjects. A marker fails
+        if p is at most 0.05 and more than a tenth of its points are outside.
+        """
+        worst = np.max([each.shares for each in self.bands.values()], axis=0)
+        rows = [
+            (each.outside.size, each.outside.sum(), np.mean(worst >= each.shares[0]))
+            for each in self.bands.values()
+        ]
+        names = pd.Index(list(self.bands), name="marker")
+        table = pd.DataFrame(rows, names, ["points", "outside", "p"])
+        return table.assign(passed=(table.p > LEVEL) | (table.outside <= SLIGHT * table.points))
+
+    @property
+    def passed(self) -> bool:
+        """Whether every marker passed. A table that the model made fails 5% of the time at most."""
+        return bool(self.table.passed.all())
+
+
+def predictive_check(
+    model: Model, history: History, *, dropout: bool = True, seed: int = 0
+) -> Check:
+    """Compare the measurements over time with those of new subjects seen at the same visits.
+
+    With `dropout`, if the ill clearly leave sooner or later than others, so do the new subjects.
+    """
+    fitted, cohort = model.fitted, _checked(model, history, seed)
+    subjects, fast = fitted.frame.encode(cohort), replace(fitted, theta=single(fitted.theta))
+
+    def simulate(copies: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        effects = draw_effects(fitted, subjects, rng, len(copies))
+        return observe(fast, subjects, Effects(*(x.astype(np.float32) for x in effects)), rng)
+
+    batches, rng = np.array_split(np.arange(COPIES), 4), np.random.default_rng([seed, 2])
+    copies = np.concatenate(in_parallel(simulate, batches, rng.spawn(len(batches))), axis=-1)
+    copies, odds = with_dropout(fitted, cohort, copies, rng) if dropout else (copies, 1.0)
+    bands = {}
+    for name, values, side, own in zip(
+        cohort.markers, cohort.values.T, cohort.censored.T, copies, strict=True
+    ):
+        if not np.isnan(values).all():
+            low = np.nanmin(values) if (side < 0).any() else -np.inf  # a limit of detection
+            high = np.nanmax(values) if (side > 0).any() else np.inf
+            bands[name] = compare(cohort.time, values, own.clip(low, high))
+    return Check("predictive", cohort, cohort.time, cohort.values, bands, odds)
+
+
+def residual_check(model: Model, history: History, *, seed: int = 0) -> Check:
+    """Compare the residuals over the time since onset with independent standard normal numbers.
+
+    Residuals about a subject's best curve are too small. About one draw from their posterior they
+    have exactly the law of the noise, even if those with bad scores leave the study.
+    """
+    fitted, cohort = model.fitted, _checked(model, history, seed)
+    subjects, rng = fitted.frame.encode(cohort), np.random.default_rng([seed, 3])
+
+    def last_draw(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
+        stage, pace, sources, _ = posterior.effects
+        return posterior.members, np.stack([stage, pace, *sources])[..., -1]
+
+    drawn = summarise_posteriors(last_draw, fitted, cohort, seed=seed, draws=CHAINS)[..., None]
+    effects = Effects(drawn[0], drawn[1], drawn[2:], subjects.traits["regressors"][..., None])
+    effects = effects.take(subjects.owner)
+    scores = _normal_scores(fitted, subjects, effects, rng)
+    values = scores[[fitted.axis(name) for name in cohort.markers]].T
+    stage = effects.stage + effects.pace * subjects.visits["time"][:, None]
+    since = (stage - fitted.onset_stage())[:, 0] * fitted.clock.unit
+    bands = {
+        name: compare(since, own, rng.standard_normal((len(own), COPIES)))
+        for name, own in zip(cohort.markers, values.T, strict=True)
+        if not np.isnan(own).all()
+    }
+    return Check("residual", cohort, since, values, bands)
+
+
+def compare(x: np.ndarray, values: np.ndarray, copies: np.ndarray) -> Bands:
+    """The table takes its place among the copies, (visits, copies), which makes the test exact."""
+    seen = ~np.isnan(values)
+    x, together = x[seen], np.column_stack([values, copies])[seen].T
+    count = np.clip(len(x) // FEWEST_IN_BIN, 1, MOST_BINS)
+    place = np.searchsorted(np.quantile(x, np.arange(1, count) / count), x)
+    bins = [place == each for each in np.unique(place)]
+    found = np.stack([_percentiles(together[:, rows]) for rows in bins], axis=-1)
+    beyond = int(LEVEL / 2 * len(found))
+    lower, upper = np.sort(found, axis=0)[[beyond, -1 - beyond]]
+    shares = np.mean((found < lower) | (found > upper), axis=(1, 2))
+    return Bands(np.array([np.median(x[rows]) for rows in bins]), found[0], lower, upper, shares)
+
+
+def _percentiles(values: np.ndarray) -> np.ndarray:
+    """Sorting is several times faster than `np.percentile`."""
+    return np.sort(values)[:, np.array(PERCENTILES) * values.shape[1] // 100]
+
+
+def some_subjects(cohort: Cohort, most: int, most_visits: float, seed: int = 0) -> np.ndarray:
+    """The rows of subjects drawn at random, up to either limit."""
+    counts = np.bincount(cohort.subject, minlength=len(cohort.ids))
+    order = np.random.default_rng([seed, 4]).permutation(np.flatnonzero(counts))[:most]
+    return np.isin(cohort.subject, order[starts(counts[order]) < most_visits])
+
+
+def _checked(model: Model, history: History, seed: int) -> Cohort:
+    cohort = model.read(history)
+    if not len(cohort.time):
+        raise InputError("The table has no measurement to check the model against. Add visits.")
+    most_visits = MOST_VALUES / len(cohort.markers)
+    return cohort.take(some_subjects(cohort, MOST_SUBJECTS, most_visits, seed))
+
+
+def _normal_scores(
+    fitted: Fitted, subjects: Subjects, effects: Effects, rng: np.random.Generator
+) -> np.ndarray:
+    """Of each value given the earlier ones, (markers, visits). `effects` has a row a visit."""
+    theta, noise, counts = on_lanes(fitted.theta), fitted.course.observation, subjects.counts
+    visits = {name: x[..., None] for name, x in subjects.visits.items()}
+    law, expected = noise.law(theta), fitted.course.expected(theta, effects, visits["time"])
+    belief = noise.begin(law, (len(counts), 1), np.zeros((len(counts), 1)))
+    ends = np.empty((2, *expected.shape))
+    for j in range(counts.max()):
+        rows, there = starts(counts) + np.minimum(j, counts - 1), counts > j
+        visit = {name: x[..., rows, :] for name, x in visits.items()}
+        belief = belief and carry(belief, law["drift"], visit["time"])
+        limits = noise.limits(law, *noise.predictive(law, belief, expected[:, rows]), visit)
+        ends[:, :, rows[there]] = np.array(limits)[:, :, there]
+        belief = noise.update(law, belief, expected[:, rows], visit)
+    return np.where(visits["seen"], normal_between(ends[0], ends[1], rng), np.nan)[..., 0]
+
+
+def normal_between(lower: np.ndarray, upper: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A standard normal number within each interval, such as a whole-number score stands for."""
+    side = np.where(lower + upper > 0, -1, 1)  # mirrored to the left, where logs are precise
+    share = rng.random(lower.shape)
+    ends = log_ndtr(side * lower) + np.log1p(-share), log_ndtr(side * upper) + np.log(share)
+    return side * ndtri_exp(np.logaddexp(*ends))

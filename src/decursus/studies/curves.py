@@ -1,0 +1,101 @@
+"""The numbers behind figures of the typical course. `since` is the time since onset."""
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import least_squares
+from scipy.special import expit, ndtri
+
+from decursus.course.fitted import Fitted
+from decursus.course.parameters import NUDGE
+from decursus.course.subjects import in_order, quantiles
+from decursus.course.trajectory import straighten
+from decursus.inference.density import flatten, on_lanes, unflatten
+
+DRAWS = 500
+Z_95 = ndtri(0.975)
+
+
+def stage_at(fitted: Fitted, since: np.ndarray) -> np.ndarray:
+    """The typical subject's stage, (times, 1)."""
+    return fitted.onset_stage() + since[:, None] / fitted.clock.unit
+
+
+def shown(fitted: Fitted, scaled: np.ndarray) -> np.ndarray:
+    """In the table's units and between floor and ceiling, but not on a score's steps."""
+    supports = [fitted.frame.supports[name] for name in fitted.markers]
+    pairs = zip(fitted.to_table(scaled), supports, strict=True)
+    return np.array([np.clip(y, support.floor, support.ceiling) for y, support in pairs])
+
+
+def confidence_band(fitted: Fitted, since: np.ndarray) -> np.ndarray:
+    """The typical course and its pointwise 95% band, (3, markers, times), by the delta method."""
+    curves = _nudged(fitted, since)
+    reach = Z_95 * _error(curves)
+    ends = curves[..., :1] + reach[..., None] * np.array([0, -1, 1])
+    return in_order(shown(fitted, ends).transpose(2, 0, 1))
+
+
+def measurement_band(fitted: Fitted, since: np.ndarray, level: float = 0.9) -> np.ndarray:
+    """Median and range of the measurements of subjects at one stage, (3, markers, times)."""
+    course, theta = fitted.course, on_lanes(fitted.theta)
+    sources, noise = course.population.sources, course.observation
+    strata = np.tile(ndtri((np.arange(DRAWS) + 0.5) / DRAWS), (sources + len(fitted.markers), 1, 1))
+    normal = np.random.default_rng(0).permuted(strata, axis=-1)
+    effects = fitted.nobody()._replace(sources=normal[:sources])
+    expected, law = course.expected(theta, effects, stage_at(fitted, since)), noise.law(theta)
+    unknown = noise.begin(law, (1, 1), np.zeros((1, 1)))
+    draws = noise.measure(law, unknown, expected, normal[sources:])
+    return in_order(shown(fitted, quantiles(draws, level)).swapaxes(0, 1))
+
+
+def order_of_change(fitted: Fitted, since: np.ndarray) -> pd.DataFrame:
+    """When each marker has made a quarter, half and three quarters of its change over `since`.
+
+    `se` is the error of the half-way time relative to the markers' mean, since an error that they
+    share cannot change their order. The earliest marker comes first. One that is flat is left out.
+    """
+    moved = np.abs(np.diff(shown(fitted, _nudged(fitted, since)), axis=1))
+    changing = (moved.sum(axis=1) > 0).all(axis=-1)
+    made = np.cumsum(moved[changing], axis=1)
+
+    def passing(share: float) -> np.ndarray:
+        parts = (made - share * made[:, -1:]) / np.maximum(moved[changing], 1e-300)
+        return since[-1] - np.diff(since) @ parts.clip(0, 1)
+
+    half = passing(0.5)
+    columns = {
+        "quarter": passing(0.25)[:, 0],
+        "half": half[:, 0],
+        "three_quarters": passing(0.75)[:, 0],
+        "se": _error(half - half.sum(axis=0) / max(len(half), 1)),
+    }
+    names = pd.Index(fitted.markers, name="marker")[changing]
+    return pd.DataFrame(columns, names).sort_values("half", kind="stable")
+
+
+def closest_logistic(fitted: Fitted, since: np.ndarray) -> np.ndarray:
+    """The published model's shape, fitted to the typical course: (markers, times)."""
+    stage = stage_at(fitted, since)
+    design = np.column_stack([np.ones(len(since)), (since - since.mean()) / since.std()])
+
+    def closest(curve: np.ndarray) -> np.ndarray:
+        start = np.linalg.lstsq(design, straighten(curve, "logistic"))[0]
+        found = least_squares(lambda line: expit(design @ line) - curve, start, method="lm")
+        return expit(design @ found.x)
+
+    curves = fitted.typical(stage)[..., 0].clip(0, 1)
+    return shown(fitted, np.array([closest(curve) for curve in curves]))
+
+
+def _nudged(fitted: Fitted, since: np.ndarray) -> np.ndarray:
+    """The typical course, and then with each error nudged: (markers, times, 1 + errors).
+
+    The stages stay fixed. The curve is far better known than the point on it that is called onset.
+    """
+    nudges = NUDGE * np.hstack([np.zeros((len(fitted.root), 1)), fitted.root])
+    theta = unflatten((flatten(fitted.theta)[:, None] + nudges)[:, None], fitted.theta)
+    return fitted.typical(stage_at(fitted, since), theta)
+
+
+def _error(nudged: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(nudged[..., 1:] - nudged[..., :1], axis=-1) / NUDGE
