@@ -1,6 +1,7 @@
 """The report's time and size, and how often its checks fail.
 
 python benchmarks/report.py cost DATA OUT    # also writes each report to OUT
+python benchmarks/report.py look OUT         # audits those reports in Chromium
 python benchmarks/report.py checks
 """
 
@@ -10,24 +11,27 @@ from pathlib import Path
 from time import perf_counter
 
 import cohorts
-import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 import decursus as dc
 from decursus.cli.output import write_fit
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from simulated import cohort_table, read
+from simulated import cohort_table, read, two_steps, with_dropout, with_outliers
 
 CASES = ("paquid", "pbcseq", "smocc_200", "500x4", "500x8", "250x60", "100000x4")
 REPLICATIONS = 100
+UNITS = {
+    "pbcseq": {"bili": "mg/dL", "albumin": "g/dL", "protime": "s", "platelet": "10⁹/L"},
+    "smocc_200": {"hgt": "cm"},
+}
 
 
 def cohort_of(data: Path, case: str) -> dc.Cohort:
     """A public cohort, or a simulated one of subjects × markers."""
     if case in cohorts.COHORTS:
-        return cohorts.read(data, case)
+        options = cohorts.COHORTS[case] | {"time_unit": "years", "units": UNITS.get(case)}
+        return dc.read_cohort(data / f"{case}.csv", **options)
     subjects, markers = map(int, case.split("x"))
     return read(cohort_table(0, subjects, markers, min(markers // 2, 4)))
 
@@ -54,16 +58,13 @@ def once(data: str, out: str, case: str) -> None:
     )
 
 
-def with_dropout(table: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """After each visit, the worse its first marker the likelier the subject is to leave."""
-    leaves = np.random.default_rng([seed, 1]).random(len(table)) < expit(10 * table.y0 - 7)
-    return table[leaves.groupby(table.ID).cumsum() - leaves == 0]
+def look(out: str) -> None:
+    """Overlapping or cut labels, empty panels and requests in each report under a folder."""
+    from browser import visit
 
-
-def with_outliers(table: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """Heavy-tailed noise on the first marker."""
-    noise = 0.05 * np.random.default_rng([seed, 1]).standard_t(2, len(table))
-    return table.assign(y0=table.y0 + noise)
+    paths = sorted(Path(out).glob("*/report.html"))
+    for path, found in zip(paths, visit(*paths), strict=True):
+        print(f"{path.parent.name:10}", {k: found[k] for k in ("panels", "faults", "requests")})
 
 
 def checks(replications: str = str(REPLICATIONS)) -> None:
@@ -73,9 +74,7 @@ def checks(replications: str = str(REPLICATIONS)) -> None:
     tables = {
         "as the model says": lambda seed: cohort_table(seed, 300),
         "the ill drop out": lambda seed: with_dropout(cohort_table(seed, 300), seed),
-        "two-step curves": lambda seed: cohort_table(
-            seed, 300, curve=lambda x: (expit(6 * x + 6) + expit(6 * x - 6)) / 2
-        ),
+        "two-step curves": lambda seed: cohort_table(seed, 300, curve=two_steps),
         "heavy tails": lambda seed: with_outliers(cohort_table(seed, 300), seed),
     }
     for name, table in tables.items():
@@ -93,4 +92,4 @@ def checks(replications: str = str(REPLICATIONS)) -> None:
 
 
 if __name__ == "__main__":
-    {"cost": cost, "once": once, "checks": checks}[sys.argv[1]](*sys.argv[2:])
+    {"cost": cost, "once": once, "look": look, "checks": checks}[sys.argv[1]](*sys.argv[2:])

@@ -36,6 +36,23 @@ def cohort_table(seed, subjects=200, markers=3, sources=1, curve=expit, noise=NO
     return table
 
 
+def two_steps(x):
+    """A curve with a plateau half way, which no logistic curve can follow."""
+    return (expit(6 * x + 6) + expit(6 * x - 6)) / 2
+
+
+def with_dropout(table, seed):
+    """After each visit, the worse its first marker the likelier the subject is to leave."""
+    leaves = np.random.default_rng([seed, 1]).random(len(table)) < expit(10 * table.y0 - 7)
+    return table[leaves.groupby(table.ID).cumsum() - leaves == 0]
+
+
+def with_outliers(table, seed):
+    """Heavy-tailed noise on the first marker."""
+    noise = 0.05 * np.random.default_rng([seed, 1]).standard_t(2, len(table))
+    return table.assign(y0=table.y0 + noise)
+
+
 def read(table, **options):
     import decursus as dc
 

@@ -61,3 +61,13 @@ def test_a_damaged_model_keeps_the_earlier_output(run, demo):
     assert code == 1
     assert "model.json" in err
     assert Path("s.csv").read_text() == "earlier"
+
+
+def test_forecast_draws_a_chart_or_writes_nothing(run, demo):
+    line = f"forecast {demo}/model.json two.csv --ahead 4 -o f.csv --chart c.png"
+    Path("two.csv").write_text("ID,age,MMSE\na,70,28\nb,72,25\n")
+    code, _, err = run(line)
+    assert (code, "--chart-subject" in err) == (1, True)
+    assert not Path("f.csv").exists()
+    assert run(f"{line} --chart-subject b --threshold MMSE=20")[0] == 0
+    assert Path("c.png").read_bytes().startswith(b"\x89PNG")

@@ -52,6 +52,9 @@ class _Columns:
     directions: Annotated[
         list[str] | None, _option("MARKER=rising|falling,...", "Overrule what the fit finds.")
     ] = None
+    units: Annotated[
+        list[str] | None, _option("MARKER=UNIT,...", "For figures, as in bili=mg/dL.")
+    ] = None
     covariates: Annotated[list[str] | None, _option("COLUMN,...", "One value a subject.")] = None
     time_unit: Annotated[str | None, _option("UNIT", "The unit of time, such as days.")] = None
     birth: Annotated[str | None, _option("COLUMN", "Dates of birth, to turn dates into ages.")] = (
@@ -81,6 +84,7 @@ class ReaderOptions(FileOptions, _Columns):
             markers=items(self.markers) or None,
             bounds={name: _bounds(text) for name, text in bounds.items()},
             directions=pairs(self.directions, "--directions MMSE=falling"),
+            units=pairs(self.units, "--units bili=mg/dL"),
             covariates=items(self.covariates),
             time_unit=self.time_unit,
             birth=self.birth,

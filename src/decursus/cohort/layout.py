@@ -28,6 +28,7 @@ class Layout(BaseModel):
     elapsed_unit: str | None = None
     bounds: dict[str, tuple[FiniteFloat | None, FiniteFloat | None]] = {}
     directions: dict[str, Literal["rising", "falling"]] = {}
+    units: dict[str, str] = {}
     covariates: tuple[str, ...] = ()
     missing: Codes = ()
     missing_by_column: dict[str, Codes] = {}
@@ -88,7 +89,7 @@ class Layout(BaseModel):
         for name in self.missing_by_column:
             if name not in used + self.covariates:
                 raise unknown("column in use", name, used + self.covariates)
-        for name in (*self.bounds, *self.directions):
+        for name in (*self.bounds, *self.directions, *self.units):
             if name not in self.markers:
                 raise unknown("marker", name, self.markers)
         for name, (lower, upper) in self.bounds.items():

@@ -33,6 +33,7 @@ def read_cohort(
     markers: Names | None = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
     directions: Mapping[str, str] | None = None,
+    units: Mapping[str, str] | None = None,
     covariates: Names = (),
     time_unit: str | None = None,
     birth: str | None = None,
@@ -52,6 +53,7 @@ def read_cohort(
         markers: The columns to model; by default all other columns of numbers.
         bounds: The range of a score, as in `{"MMSE": (0, 30)}`. Either side may be None.
         directions: `"rising"` or `"falling"` by marker, to overrule what the fit finds.
+        units: Markers' units, as in `{"bili": "mg/dL"}`, for figures and reports.
         covariates: Columns with one value a subject.
         time_unit: The unit of `time`, or the one that dates are turned into (years).
         birth: Dates of birth. Without them, dates count from each subject's first visit.
@@ -90,6 +92,7 @@ def read_cohort(
         elapsed_unit=elapsed_unit,
         bounds=_by_name("bounds", bounds, chosen),
         directions=_by_name("directions", directions, chosen),
+        units=_by_name("units", units, chosen),
         covariates=_names(covariates),
         missing=shared,
         missing_by_column={

@@ -22,6 +22,7 @@ MARGIN = (0.72, 0.55, 0.14, 0.34)  # inches left of, below, right of and above e
 KEY = 0.32  # inches above the plots, for a legend
 SMALL = 8.5  # points
 LETTER = 0.075  # inches that a small letter takes, with some to spare
+UNSTATED = "as recorded"  # in place of a unit that nobody gave
 
 Markers = Sequence[str] | None
 Style = dict[str, Any]
@@ -109,11 +110,18 @@ def label(plot: Axes, x: str, y: str) -> None:
     for axis in (plot.xaxis, plot.yaxis):
         if axis.isDefault_majfmt:
             axis.set_major_formatter(lambda value, _: tick(value))
-    plot.set_xlabel(plain(x, int((wide + 0.6) / (0.9 * LETTER))), size=SMALL, color=INK)
-    plot.set_ylabel(plain(y, int((high + 0.4) / LETTER)), size=SMALL, color=INK)
+    plot.set_xlabel(_shortened(x, int((wide + 0.6) / (0.9 * LETTER))), size=SMALL, color=INK)
+    plot.set_ylabel(_shortened(y, int((high + 0.6) / LETTER)), size=SMALL, color=INK)
     longest = max((len(tick(value)) for value in plot.get_yticks()), default=0)
     plot.xaxis.set_label_coords(0.5, -0.28 / high)
     plot.yaxis.set_label_coords(-(0.14 + LETTER * min(longest, 6)) / wide, 0.5)
+
+
+def _shortened(text: str, room: int) -> str:
+    """A long name gives way to the unit after it."""
+    name, bracket, unit = text.rpartition(" (")
+    unit = plain(bracket + unit, room - 6)
+    return plain(name, room - len(unit)) + unit if bracket else plain(text, room)
 
 
 def name_rows(plot: Axes, names: Sequence[str]) -> None:
@@ -160,9 +168,21 @@ def tick(value: float) -> str:
 
 def time_label(layout: Layout) -> str:
     """The name and unit of the table's own time axis."""
+    if layout.kind == "numbers" and not layout.time_unit:
+        return f"{layout.time} ({UNSTATED})"
     if layout.origin == "birth":
         return f"age ({layout.unit})"
     return f"{'time since entry' if layout.kind == 'dates' else layout.time} ({layout.unit})"
+
+
+def marker_label(layout: Layout, name: str) -> str:
+    """A marker with its unit: the stated one, one in its name, or else a score's range."""
+    if name in layout.units:
+        return f"{name} ({layout.units[name]})"
+    if name.endswith((")", "]")):
+        return name
+    low, high = layout.bounds.get(name, (None, None))
+    return f"{name} ({UNSTATED if low is None or high is None else f'{tick(low)} to {tick(high)}'})"
 
 
 def since_label(layout: Layout) -> str:

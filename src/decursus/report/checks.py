@@ -14,6 +14,7 @@ from decursus.report.canvas import (
     add_key,
     chosen,
     label,
+    marker_label,
     panels,
     since_label,
     time_label,
@@ -55,7 +56,7 @@ def plot_check(check: Check, *, markers: Markers = None) -> Figure:
         if residual:
             label(plot, since_label(layout), "residual (SD)")
         else:
-            label(plot, time_label(layout), name)
+            label(plot, time_label(layout), marker_label(layout, name))
     colours = {"median": "#bccfe2", "10th, 90th percentile": "#dcdde0"}  # of the bands, on white
     add_key(figure, {"observed": OBSERVED, "outside": OUTSIDE, **colours})
     return figure

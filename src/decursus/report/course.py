@@ -24,6 +24,7 @@ from decursus.report.canvas import (
     add_key,
     chosen,
     label,
+    marker_label,
     name_rows,
     panels,
     room_for,
@@ -162,7 +163,7 @@ def _plot(
         for values, style in lines.values():
             plot.plot(since, values[k], **style)
         _mark_onset(plot, since)
-        label(plot, since_label(fitted.layout), name)
+        label(plot, since_label(fitted.layout), marker_label(fitted.layout, name))
     entries = lines | dict(reversed(bands.items()))
     add_key(figure, {name: style for name, (_, style) in entries.items() if name[0] != "_"})
     return figure

@@ -19,6 +19,7 @@ from decursus.report.canvas import (
     name_rows,
     panels,
     room_for,
+    time_label,
 )
 
 
@@ -29,10 +30,10 @@ def plot_traces(model: Model) -> Figure:
     trace, unit = pd.DataFrame(model.record.trace), model.fitted.layout.unit
     noise = trace.loc[:, trace.columns.str.startswith("noise[")]
     series = {
-        "Mean onset": (trace["onset_mean"], unit),
-        "SD of onset": (trace["onset_sd"], unit),
-        "SD of log pace": (trace["log_pace_sd"], "log ratio"),
-        "Each marker's noise": (noise / noise.iloc[-1], "ratio to final"),
+        "Mean onset": (trace["onset_mean"], time_label(model.fitted.layout)),
+        "SD of onset": (trace["onset_sd"], f"SD ({unit})"),
+        "SD of log pace": (trace["log_pace_sd"], "SD (log ratio)"),
+        "Each marker's noise": (noise / noise.iloc[-1], "SD (ratio to final)"),
     }
     figure, plots = panels(list(series), key=True)
     line: Style = {"color": BLUE, "linewidth": 1, "marker": "." if len(trace) < 3 else ""}
@@ -54,7 +55,7 @@ def plot_effects(model: Model) -> Figure:
     table, frame, unit = model.effects, model.fitted.frame, model.fitted.layout.unit
     if table.empty:
         raise InputError("This model has no covariates. Name some in read_cohort, and fit again.")
-    names = ["later first visit"] * frame.recruitment + list(frame.covariates.columns)
+    names = ["time of first visit"] * frame.recruitment + list(frame.covariates.columns)
     size, rows = (4.4, 1.2 + 0.32 * len(names)), np.arange(len(names))
     figure, plots = panels(["Onset", "Pace"], size=size, names=room_for(names))
     scales = {"onset[": (0, f"later by ({unit})"), "pace[": (1, "multiplied by (ratio)")}

@@ -28,6 +28,7 @@ from decursus.report.canvas import (
     add_key,
     chosen,
     label,
+    marker_label,
     panels,
     plain,
     set_title,
@@ -83,12 +84,12 @@ def plot_forecast(
         plot.plot(future, fan[k, 0, 0], **STYLES["forecast"])
         for side, shape in ((0, "o"), (-1, "v"), (1, "^")):  # a triangle points past a limit
             rows = cohort.censored[:, k] == side
-            style = STYLES["measured"] | {"marker": shape}
+            style: Style = STYLES["measured"] | {"marker": shape}
             plot.plot(cohort.time[rows], cohort.values[rows, k], **style)
         plot.set_xlim(whole[0] - 0.03 * np.ptp(whole), whole[-1])
         if passing is not None and name in list(passing.marker):
             _threshold(plot, passing.set_index("marker").loc[name], ahead)
-        label(plot, time_label(fitted.layout), name)
+        label(plot, time_label(fitted.layout), marker_label(fitted.layout, name))
     add_key(figure, STYLES | {f"{level:.0%}": colour for level, colour in reversed(FAN.items())})
     return figure
 

@@ -23,6 +23,7 @@ from decursus.report.canvas import (
     add_key,
     chosen,
     label,
+    marker_label,
     panels,
     plain,
     since_label,
@@ -112,8 +113,8 @@ def plot_realigned(
         after.plot(grid, course[k], **TYPICAL)
         after.set_xlim(span)
         before.set_ylim(after.get_ylim())
-        label(before, time_label(fitted.layout), name)
-        label(after, since_label(fitted.layout), name)
+        label(before, time_label(fitted.layout), marker_label(fitted.layout, name))
+        label(after, since_label(fitted.layout), marker_label(fitted.layout, name))
     add_key(figure, {"a subject": SUBJECT | {"alpha": 1}, "typical course": TYPICAL})
     return figure
 
@@ -172,7 +173,7 @@ def plot_subjects(
     for axis, (low, high) in ((both.yaxis, both.get_ylim()), (each[1].xaxis, each[1].get_xlim())):
         ratios = _ratios(low, high)
         axis.set_ticks(np.log2(ratios), [f"{ratio:g}" for ratio in ratios])
-    onset, pace = f"onset, as {time_label(fitted.layout)}", "pace (× typical)"
+    onset, pace = f"onset: {time_label(fitted.layout)}", "pace (× typical)"
     label(both, onset, pace)
     label(each[0], onset, "subjects (%)")
     label(each[1], pace, "subjects (%)")

@@ -6,7 +6,7 @@ from importlib.metadata import version
 import numpy as np
 import pandas as pd
 
-from decursus.cohort import Cohort
+from decursus.cohort import Cohort, Layout
 from decursus.course.model import Model
 from decursus.course.summary import MEANINGS
 from decursus.studies.checks import Check
@@ -16,6 +16,7 @@ NAMING = re.compile(r"(.*?(?:Left out|, of) )subjects? (.+)", re.DOTALL)
 AFTER_NAMES = re.compile(r"(.+)((?:, with no |\. They ).*)", re.DOTALL)
 PARTS = {
     "warp": "a monotone spline for each marker's curve",
+    "tempo": "a pace that differs by marker, through loadings on the sources",
     "joint": "layers that let the markers bend one another",
     "discrete": "rounded values, floors and ceilings treated as intervals",
     "tails": "heavy-tailed, skewed noise",
@@ -38,10 +39,10 @@ def without_ids(note: str, columns: tuple[str, ...]) -> str:
     return f"{before}{count:,} subject{'s' * (count > 1)}{after}"
 
 
-def listed(names: list[str], most: int = 8) -> str:
+def listed(names: list[str], most: int = 8, comma: str = ", ") -> str:
     """As in "a, b and c"."""
     *others, last = names if len(names) <= most else [*names[:6], f"{len(names) - 6} more"]
-    return f"{', '.join(others)} and {last}" if others else last
+    return f"{comma.join(others)}{comma.strip(', ')} and {last}" if others else last
 
 
 def number(value: float, error: float = np.nan) -> str:
@@ -60,6 +61,15 @@ def brief(value: float) -> str:
     return re.sub(r"(\.\d*[1-9])0+$|\.0+$", r"\1", number(value))
 
 
+def moment(layout: Layout, time: float) -> str:
+    """A time on the table's axis, to follow "at"."""
+    if layout.kind == "numbers" and not layout.time_unit:
+        return f"{layout.time} {brief(time)}"
+    if layout.origin == "birth":
+        return f"age {brief(time)} {layout.unit}"
+    return f"{brief(time)} {layout.unit} since {layout.origin}"
+
+
 def marker_rows(model: Model, cohort: Cohort) -> list[dict]:
     """What the cohort holds of each marker."""
     rows = []
@@ -69,6 +79,7 @@ def marker_rows(model: Model, cohort: Cohort) -> list[dict]:
         rows.append(
             {
                 "name": name,
+                "unit": cohort.layout.units.get(name),
                 "direction": "rises" if model.fitted.scales[name].rising else "falls",
                 "values": len(seen),
                 "missing": 1 - len(seen) / len(values),
@@ -128,7 +139,8 @@ def methods(model: Model) -> str:
     options, frame, record = model.fitted.options, model.fitted.frame, model.record
     data = f" in {record.subjects:,} subjects ({record.visits:,} visits)" if record else ""
     sources = f", with {options.sources} Gaussian source{'s' * (options.sources != 1)} of "
-    parts = [words for part, words in PARTS.items() if getattr(options, part)]
+    used = options.model_dump() | {"tempo": options.tempo and options.sources}
+    parts = [words for part, words in PARTS.items() if used[part]]
     parts += [f"{options.layers} {options.kernel} kernel layers"] * bool(options.layers)
     regressors = ["the time of the first visit"] * frame.recruitment + [*frame.covariates.columns]
     outcome = "converged" if model.converged else "not converged"
@@ -139,7 +151,7 @@ def methods(model: Model) -> str:
         "log-normal pace" + f"{sources}differences between markers" * bool(options.sources) + ".",
         f"The curves were {options.curve}." * (not is_learned(model)),
         "Markers were rescaled to rise with disease." * options.rescale,
-        f"The model had {listed(parts)}." if parts else "",
+        f"The model had {listed(parts, len(parts), '; ')}." if parts else "",
         "The noise was Gaussian." * (not options.tails),
         f"Subjects' effects were regressed on {listed(regressors, 31)}." if regressors else "",
         "The marginal likelihood was maximised under weak priors by stochastic approximation EM "
