@@ -13,7 +13,7 @@ MOST_FOR_GRID = 6  # markers: with more, a grid has too many nodes near the data
 MOST_FOR_JOINT = 6  # markers: the weights of joint layers grow as their square
 SUBJECTS_A_MARKER = 5
 
-PARTS = ("warp", "recruitment", "discrete", "tails", "spread", "drift", "uncertainty")
+PARTS = ("warp", "tempo", "recruitment", "discrete", "tails", "spread", "drift", "uncertainty")
 PRESETS: dict[str, dict[str, Any]] = {
     "dcm": {},
     "bending": {"layers": 6},
@@ -39,6 +39,7 @@ class Options(BaseModel):
     control: Literal["grid", "subsample"] = "grid"
     warp: bool = False
     joint: bool | None = False
+    tempo: bool = False
     formula: str = Field(default="", max_length=1000)
     recruitment: bool = False
     discrete: bool = False

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
+from decursus.base.arrays import apply
 from decursus.course.fitted import Fitted
-from decursus.course.trajectory import orthogonal
+from decursus.course.trajectory import centred, orthogonal
 from decursus.inference.density import Parameters, flatten, on_lanes, unflatten
 
 NUDGE = 0.01  # in standard errors
@@ -26,7 +27,7 @@ class Quantity(NamedTuple):
 
 def parameter_table(fitted: Fitted) -> pd.DataFrame:
     """Estimate, standard error, 95% interval and unit of each parameter."""
-    return _table(fitted, (_timing, _effects, _markers, _noise, _sources))
+    return _table(fitted, (_timing, _effects, _markers, _noise, _sources, _tempos))
 
 
 def effect_table(fitted: Fitted) -> pd.DataFrame:
@@ -134,6 +135,13 @@ def _sources(fitted: Fitted, theta: Parameters, stage: np.ndarray) -> Iterator[Q
         shifts = _response(fitted, theta, stage, "sources", axis)
         for name, shift in zip(fitted.markers, shifts, strict=True):
             yield Quantity(f"source_{number}[{name}]", shift, name)
+
+
+def _tempos(fitted: Fitted, theta: Parameters, _: np.ndarray) -> Iterator[Quantity]:
+    for number, axis in enumerate(principal_sources(fitted) if "tempo" in theta else (), 1):
+        ratios = np.exp(centred(apply(theta["tempo"], axis), np.exp(theta["log_speed"])))
+        for name in fitted.markers:
+            yield Quantity(f"tempo_{number}[{name}]", ratios[fitted.axis(name)], "ratio", True)
 
 
 def _response(

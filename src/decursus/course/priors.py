@@ -21,6 +21,7 @@ SPREADS = {
     "noise_bow": 1.0,
     "log_drift": 1.5,
     "log_memory": 1.5,
+    "tempo": 0.3,
     "warp": 2.0,
     "coupling": 0.1,
 }

@@ -24,12 +24,15 @@ def needed_sources(ascent: Ascent) -> int:
 
     The bar rises with the number of directions from which chance could pick the largest.
     """
-    theta = ascent.theta
-    mixing = orthogonal(theta["mixing"], np.exp(theta["log_speed"])[:, None])
-    left, sizes, right = np.linalg.svd(mixing, full_matrices=False)
-    root = unflatten(inverse_root(ascent.curvature), theta)["mixing"]
-    errors = np.linalg.norm(np.einsum("kj,ksp,js->jp", left, root, right), axis=1)
-    room = len(mixing) - 1 - np.arange(len(sizes))
+    theta, speed = ascent.theta, np.exp(ascent.theta["log_speed"])[:, None]
+    # A marker's tempo counts by how far it carries that marker in one unit of stage.
+    weights = {k: w for k, w in (("mixing", np.ones_like(speed)), ("tempo", speed)) if k in theta}
+    loadings = np.vstack([orthogonal(w * theta[name], speed) for name, w in weights.items()])
+    root = unflatten(inverse_root(ascent.curvature), theta)
+    wobble = np.vstack([w[..., None] * root[name] for name, w in weights.items()])
+    left, sizes, right = np.linalg.svd(loadings, full_matrices=False)
+    errors = np.linalg.norm(np.einsum("kj,ksp,js->jp", left, wobble, right), axis=1)
+    room = len(loadings) - len(weights) - np.arange(len(sizes))
     return int(np.sum(sizes / (2 * errors) > np.sqrt(2 * room)))
 
 

@@ -22,6 +22,8 @@ MEANINGS = {
     "memory": "Time in which such a deviation fades to 37%.",
     "source_1": "Sources: independent patterns of being ahead on some markers and behind on "
     "others. Each row is the effect of one SD at onset.",
+    "tempo_1": "Tempo: how many times faster a marker runs for one SD of that source, beyond the "
+    "subject's pace.",
 }
 
 
@@ -40,6 +42,7 @@ def describe(fitted: Fitted, record: Record | None) -> list[str]:
     options, layout = fitted.options, fitted.layout
     shape = f"{options.curve} curves" if not options.warp else "learned curves"
     shape += ", joint layers" * bool(options.joint)
+    shape += ", a tempo for each marker" * ("tempo" in fitted.theta)
     shape += f", {options.layers} {options.kernel} layers" * bool(options.layers)
     lines = [
         f"Disease course model ({options.preset}): {shape}, "

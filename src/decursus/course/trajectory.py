@@ -33,6 +33,8 @@ class Curves:
     Φ warps each marker, lets the markers bend one another, applies the plain curve, and then the
     published kernel layers. All but the plain curve are optional. The first two act on `span`,
     the (2, markers) range of the data on the line.
+
+    With `tempo`, sources also make some markers run faster than others from onset on.
     """
 
     span: Tensor
@@ -40,6 +42,7 @@ class Curves:
     curve: str = static("logistic")
     warp: bool = static(False)
     joint: bool = static(False)
+    tempo: bool = static(False)
 
     def shapes(self, markers: int, sources: int, covariates: int) -> Shapes:
         """The shape of each parameter."""
@@ -48,6 +51,7 @@ class Curves:
             "log_speed": (markers,),
             "mixing": (markers, sources),
             "shift_by": (markers, covariates),
+            **({"tempo": (markers, sources)} if self.tempo and sources else {}),
             **(
                 {"warp": (markers, PIECES), "lift": (markers,), "log_gain": (markers,)}
                 if self.warp
@@ -58,12 +62,16 @@ class Curves:
 
     def path(self, theta: Parameters, effects: Effects) -> Path:
         """A subject's line."""
-        speed = namespace(theta["log_speed"]).exp(theta["log_speed"])
+        exp = namespace(theta["log_speed"]).exp
+        speed = own = exp(theta["log_speed"])
         shift = apply(theta["mixing"], effects.sources) + apply(
             theta["shift_by"], effects.covariates
         )
         position = theta["level"] + speed * effects.stage + orthogonal(shift, speed)
-        return Path(position, speed * effects.pace, self.weights(theta))
+        if "tempo" in theta:
+            own = speed * exp(centred(apply(theta["tempo"], effects.sources), speed))
+            position = position + (own - speed) * (effects.stage - theta["onset"])
+        return Path(position, own * effects.pace, self.weights(theta))
 
     def at(self, path: Path, time: Tensor) -> Tensor:
         """The markers at a time."""
@@ -113,10 +121,18 @@ def orthogonal(shift: Tensor, speed: Tensor) -> Tensor:
     return shift - speed * (total(speed * shift) / total(speed**2))
 
 
+def centred(log_ratio: Tensor, speed: Tensor) -> Tensor:
+    """The part of the markers' log speeds that no change of pace can make."""
+    return orthogonal(speed * log_ratio, speed) / speed
+
+
 def gauge(theta: Parameters) -> np.ndarray:
     """A warp can undo any change of its marker's level and speed, so those stay as they start."""
     frozen = ("level", "log_speed") if "warp" in theta else ()
     changes = [{name: row} for name in frozen for row in np.eye(len(theta["level"]))]
+    if "tempo" in theta:
+        markers, sources = theta["tempo"].shape
+        changes += [{"tempo": np.outer(np.ones(markers), column)} for column in np.eye(sources)]
     return idle_changes(theta, np.exp(theta["log_speed"]), changes)
 
 
@@ -127,8 +143,9 @@ def idle_changes(theta: Parameters, velocity: np.ndarray, others: list[Parameter
         for name in sorted(theta.keys() & {"mixing", "shift_by"})
         for column in np.eye(theta[name].shape[1])
     ]
+    loadings = theta.keys() & {"mixing", "tempo"}
     changes += [
-        {"mixing": theta["mixing"] @ (np.outer(a, b) - np.outer(b, a))}
+        {name: theta[name] @ (np.outer(a, b) - np.outer(b, a)) for name in loadings}
         for a, b in combinations(np.eye(theta["mixing"].shape[1]), 2)
     ]
     zero = {name: np.zeros_like(value) for name, value in theta.items()}
