@@ -27,10 +27,11 @@ def power() -> None:
     """Trials of the stated size, among people whose true course the planner never sees."""
     with TemporaryDirectory() as folder:
         true = dc.import_leaspy(write_true_model(Path(folder, "model.json")))
-    training = screen(0, 2000, visits=6, rough=True)[0]
+    training = screen(0, 2000, visits=6, rough=True, tempo=True)[0]
     fitted = dc.fit(dc.read_cohort(training, bounds={"a": (0, 30), "b": (0, 30)}))
+    print(repr(fitted))
     for label, model in (("true", true), ("fitted", fitted)):
-        history, people = screen(1, CANDIDATES, rough=model is fitted)
+        history, people = screen(1, CANDIDATES, rough=model is fitted, tempo=model is fitted)
         for analysis in ("change", "ancova"):
             plan = dc.trial(model, history, endpoint="a", length=2, keep=SHARE, analysis=analysis)
             for share, row in plan.designs.iterrows():

@@ -10,6 +10,7 @@ from scipy.special import expit
 
 LEVEL, SPEED = np.array([-0.3, 0.2]), np.array([0.25, 0.2])
 MIXING = np.array([0.32, -0.4])  # orthogonal to the speed
+TEMPO = np.array([0.32, -0.5])  # of the source on log speeds; it leaves the mean pace alone
 ONSET, ONSET_SD, LOG_PACE_SD, NOISE, MEMORY = 72.0, 6.0, 0.5, 0.05, 3.0
 
 
@@ -20,6 +21,7 @@ class People(NamedTuple):
     onset: np.ndarray
     pace: np.ndarray
     source: np.ndarray
+    speed: np.ndarray
     age: np.ndarray
     deviation: np.ndarray
 
@@ -39,22 +41,18 @@ class People(NamedTuple):
 
     def measure(self, rng):
         stage = self.pace * (self.age - self.onset)
-        y = expit(LEVEL + stage[..., None] * SPEED + self.source[..., None] * MIXING)
+        y = expit(LEVEL + stage[..., None] * self.speed + self.source[..., None] * MIXING)
         y = y + NOISE * (rng.standard_normal(y.shape) + self.rough * self.deviation)
         return np.round(30 - 30 * y).clip(0, 30) if self.rough else y
 
 
-def screen(seed, count, *, visits=3, rough=False):
+def screen(seed, count, *, visits=3, rough=False, tempo=False):
     """Yearly visits, and the people as they are at the last one. IDs index the people."""
     rng = np.random.default_rng(seed)
-    people = People(
-        rough,
-        rng.normal(ONSET, ONSET_SD, count),
-        rng.lognormal(0, LOG_PACE_SD, count),
-        rng.standard_normal(count),
-        rng.normal(64, 5, count),
-        rng.standard_normal((count, 2)),
-    )
+    onset, pace = rng.normal(ONSET, ONSET_SD, count), rng.lognormal(0, LOG_PACE_SD, count)
+    source, age = rng.standard_normal(count), rng.normal(64, 5, count)
+    speed = SPEED * np.exp(tempo * np.outer(source, TEMPO))
+    people = People(rough, onset, pace, source, speed, age, rng.standard_normal((count, 2)))
     rows = []
     for _ in range(visits):
         people = people.later(rng, 1)

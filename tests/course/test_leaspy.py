@@ -39,12 +39,22 @@ def test_an_imported_model_forecasts_leaspys_curve_and_is_saved_like_any_other(t
         [73, 1.3], abs=0.02
     )
     assert model.converged is None and "Imported" in model.summary()
+    assert "nan" not in model.summary()
+
+
+def test_each_reader_points_a_model_of_the_other_kind_to_its_own(tmp_path):
+    imported(SAVED | {"leaspy_version": "2.1.0"}, tmp_path).save(tmp_path / "model.json")
+    with pytest.raises(dc.InputError, match="import-leaspy"):
+        dc.load(tmp_path / "leaspy.json")
+    with pytest.raises(dc.InputError, match="Open it with load"):
+        dc.import_leaspy(tmp_path / "model.json")
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         ({"name": "joint"}, "is a 'joint' model"),
+        ({"name": "mixture_logistic"}, "is a 'mixture_logistic' model"),
         ({"obs_models": {"y": "bernoulli"}}, "bernoulli noise"),
         ({"name": "lme", "obs_models": {}}, "is a 'lme' model. Only"),
         ({"obs_models": {}, "noise_model": {"name": "ordinal"}}, "ordinal noise"),
@@ -133,8 +143,9 @@ def test_the_idle_source_of_a_lone_marker_is_dropped(tmp_path):
     ("placed", "message"),
     [
         (PLACED.assign(ID="x"), "'ID' has 'x' in row 1 again"),
-        (PLACED.assign(sources_1=0), "more sources than the 1"),
-        (PLACED.drop(columns="sources_0"), "no column 'sources_0'"),
+        (PLACED.assign(sources_1=0), r"have 2 source\(s\), and .* has 1"),
+        (PLACED.drop(columns="sources_0"), "have 0 source"),
+        (PLACED[["ID"]].assign(ID="x", TIME=70), "no column 'tau'"),
         (PLACED.assign(tau=[70, None]), "'tau' .* in row 1"),
     ],
 )

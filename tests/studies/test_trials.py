@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from bands import assert_rate
-from simulated_trials import run_trials, screen, write_true_model
+from simulated_trials import TEMPO, run_trials, screen, write_true_model
 from statsmodels.stats.power import TTestIndPower
 
 import decursus as dc
@@ -64,6 +66,23 @@ def test_candidates_decline_as_predicted(true_model):
     assert ranked.decline.is_monotonic_decreasing and ranked.index[0] == 1
     assert_rate((ranked.decline_lower < decline) & (decline < ranked.decline_upper), 0.9)
     assert_rate(decline[:300] > 0, ranked.probability[:300].mean())
+
+
+def test_a_treatment_slows_each_marker_from_its_own_tempo(true_model):
+    fitted = true_model.fitted
+    course = replace(fitted.course, trajectory=replace(fitted.course.trajectory, tempo=True))
+    fitted = replace(fitted, course=course, theta=fitted.theta | {"tempo": TEMPO[:, None]})
+    history, people = screen(5, 600, visits=12, tempo=True)
+    ranked = dc.trial(dc.Model(fitted, None), history, **PLAN).candidates
+    people = people.take(ranked.subject.to_numpy())
+    untreated, treated = (
+        people.later(rng, 2, slowing).measure(rng)[:, 0]
+        for slowing, rng in ((share, np.random.default_rng(6)) for share in (0, 0.3))
+    )
+    error = (untreated - treated - ranked.benefit) / ranked.benefit.std()
+    # Without the tempo, errors would follow the source.
+    for errors in (error, error * people.source):
+        assert abs(errors.mean()) < 2.58 * errors.sem()
 
 
 @pytest.mark.slow

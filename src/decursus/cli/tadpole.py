@@ -16,6 +16,8 @@ from decursus.cli.output import protect_inputs, show_notes
 if TYPE_CHECKING:
     from decursus.studies.tadpole import Entry
 
+FILES = ("model{}.json", "submission{}.csv", "scores{}.csv")
+
 
 @with_groups
 def tadpole(
@@ -41,32 +43,34 @@ def tadpole(
     end in -bending and -dcm.
     """
     import decursus as dc
-    from decursus.studies.gruffaz import tadpole_entries
+    from decursus.studies.gruffaz import TADPOLE_METHODS, tadpole_entries
 
     if paper and (reader.keywords() or replace(options, seed=0) != FitOptions()):
         raise InputError("--paper sets the cohort, markers and models. Leave those options out.")
     keywords = reader.keywords() | options.keywords()
     given: dict[str, Any] = {"truth": truth, "history": history, "date_order": date_order}
+    endings = {name: f"-{name}" for name in TADPOLE_METHODS} if paper else {options.preset: ""}
+    kinds = FILES if truth else FILES[:-1]
+    names = [kind.format(ending) for kind in kinds for ending in endings.values()]
+    protect_inputs((output / name for name in names), table, truth, history)
     with publish(output) as folder:
         if paper:
             found = tadpole_entries(table, seed=options.seed, **given)
         else:
             found = {options.preset: dc.tadpole(table, **given | keywords)}
         for name, entry in found.items():
-            _write(entry, folder, f"-{name}" * paper)
-        names = sorted(file.name for file in folder.iterdir())
-        protect_inputs((output / name for name in names), table, truth, history)
+            _write(entry, *(folder / kind.format(endings[name]) for kind in FILES))
     show_notes(entry.notes)
     for entry in found.values():
         _show(entry)
     print(f"Wrote {', '.join(names)} to {output}.")
 
 
-def _write(entry: "Entry", folder: Path, ending: str) -> None:
-    entry.model.save(folder / f"model{ending}.json")
-    write_table(entry.submission, folder / f"submission{ending}.csv")
+def _write(entry: "Entry", model: Path, submission: Path, scores: Path) -> None:
+    entry.model.save(model)
+    write_table(entry.submission, submission)
     if entry.scores is not None:
-        write_table(entry.scores, folder / f"scores{ending}.csv")
+        write_table(entry.scores, scores)
 
 
 def _show(entry: "Entry") -> None:

@@ -10,7 +10,7 @@ import pandas as pd
 from decursus.base.errors import InputError
 from decursus.cohort import Cohort, read_times
 from decursus.cohort.cells import cell, decimal_mark, read_numbers
-from decursus.cohort.columns import column, find
+from decursus.cohort.columns import column, fold
 from decursus.cohort.subjects import keys, read_labels
 from decursus.cohort.tables import read_table
 from decursus.course.effects import Effects
@@ -51,9 +51,8 @@ class LeaspySubjects:
 
     def _markers(self, effects: Effects, time: np.ndarray) -> np.ndarray:
         fitted = self.model.fitted
-        return fitted.to_table(fitted.course.expected(on_lanes(fitted.theta), effects, time))[
-            ..., 0
-        ]
+        scaled = fitted.course.expected(on_lanes(fitted.theta), effects, time)
+        return fitted.to_table(scaled)[..., 0]
 
     def __repr__(self) -> str:
         return repr(self.table)
@@ -66,16 +65,18 @@ def import_leaspy_subjects(model: str | PathLike, subjects: Table) -> LeaspySubj
     as_json = isinstance(subjects, str | PathLike) and Path(subjects).suffix.lower() == ".json"
     table = read_table(_from_json(subjects) if as_json else subjects, expect=("ID", "tau", "xi"))
     labels = read_labels(table, ["ID"], from_file=from_file)
+    tau, xi = _numbers(table, ["tau", "xi"])
     if (repeated := pd.Index(keys(labels)).duplicated()).any():
         raise InputError(f"{cell(column(table, 'ID'), repeated)} again. Give a subject one row.")
 
     count = fitted.course.population.sources
-    if len(imported.markers) > 1 and find(table.columns, f"sources_{count}"):
+    given = sum(fold(name).startswith("sources") for name in table)
+    if len(imported.markers) > 1 and given != count:
         raise InputError(
-            f"The subjects have more sources than the {count} of {model}. Give the model that "
+            f"The subjects have {given} source(s), and {model} has {count}. Give the model that "
             "they were personalised with."
         )
-    tau, xi, *sources = _numbers(table, ["tau", "xi", *(f"sources_{j}" for j in range(count))])
+    sources = _numbers(table, [f"sources_{j}" for j in range(count)])
     pace, shape = np.exp(xi - mean_log_pace), (len(table), 1)
     stage = -pace * fitted.clock.forward(tau)
     effects = Effects(stage, pace, np.reshape(sources, (count, *shape)), np.zeros((0, *shape)))
