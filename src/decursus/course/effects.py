@@ -62,14 +62,16 @@ class _Frame(NamedTuple):
 @register_dataclass
 @dataclass(frozen=True)
 class Population:
-    """Gaussian onset, log pace and sources."""
+    """Gaussian onset, log pace and sources. With `tempo`, pace may go with the sources."""
 
     sources: int = static(0)
     regressors: int = static(0)
+    tempo: bool = static(False)
 
     def shapes(self) -> Shapes:
         """The shape of each parameter. Spreads are logarithms of SDs."""
         slopes = dict.fromkeys(("onset_by", "pace_by"), (self.regressors,))
+        slopes |= {"pace_with": (self.sources,)} if self.tempo else {}
         return {"onset": (), "onset_spread": (), "pace_spread": (), **slopes}
 
     def log_density(self, theta: Parameters, z: Tensor, traits: dict[str, Tensor]) -> Tensor:
@@ -77,7 +79,7 @@ class Population:
         xp = namespace(z)
         _, trust, lead, spread = self._frame(theta, z, traits)
         sharpness = trust / spread
-        log_pace = z[1] - total(theta["pace_by"] * traits["regressors"])
+        log_pace = z[1] - self._usual_log_pace(theta, z, traits)
         squares = (
             ((z[0] - theta["onset"] - trust * lead) * sharpness) ** 2
             + (log_pace * xp.exp(-theta["pace_spread"])) ** 2
@@ -94,10 +96,14 @@ class Population:
     def draw(self, theta: Parameters, normal: np.ndarray, traits: dict[str, Tensor]) -> np.ndarray:
         """z from standard normal numbers of its shape."""
         z = normal.copy()
-        z[1] = total(theta["pace_by"] * traits["regressors"]) + np.exp(theta["pace_spread"]) * z[1]
+        z[1] = self._usual_log_pace(theta, z, traits) + np.exp(theta["pace_spread"]) * z[1]
         _, trust, lead, spread = self._frame(theta, z, traits)
         z[0] = theta["onset"] + trust * lead + spread / trust * normal[0]
         return z
+
+    def _usual_log_pace(self, theta: Parameters, z: Tensor, traits: dict[str, Tensor]) -> Tensor:
+        mean = total(theta["pace_by"] * traits["regressors"])
+        return mean + total(theta["pace_with"] * z[2:]) if self.tempo else mean
 
     def _frame(self, theta: Parameters, z: Tensor, traits: dict[str, Tensor]) -> _Frame:
         xp = namespace(z)

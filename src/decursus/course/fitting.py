@@ -1,5 +1,6 @@
 """From a cohort to a fitted model."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from decursus.cohort import Cohort, check_trainable
 from decursus.course import bending, selection
 from decursus.course.covariates import factors
 from decursus.course.density import Course
+from decursus.course.file import check_parameters
 from decursus.course.fitted import Fitted, Record
 from decursus.course.frame import Frame, learn_frame, with_blur
 from decursus.course.model import Model
@@ -27,6 +29,8 @@ from decursus.inference.density import Subjects
 from decursus.inference.information import uncertainty
 from decursus.inference.likelihood import marginal_likelihood
 from decursus.inference.saem import Ascent, maximise
+
+PILOT = 2000  # subjects: a much larger cohort takes its choices and its start from such a sample
 
 
 def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
@@ -79,26 +83,28 @@ def _estimate(
 
     A choice never draws on the fit's own random numbers, so the resolved options repeat the fit.
     """
+    rng, size = np.random.default_rng(options.seed), len(subjects.counts)
+    sample = subjects.take(rng.choice(size, PILOT, replace=False)) if size > 2 * PILOT else subjects
     choose_sources = options.sources is None
     if choose_sources:
-        options = options.model_copy(update={"sources": likely_sources(subjects, options.curve)})
+        options = options.model_copy(update={"sources": likely_sources(sample, options.curve)})
     span = data_span(subjects, options.curve)
     course = assemble(options.model_copy(update={"joint": False}), frame, span).censored(censored)
     start = first_guess(course, subjects, frame)
-    subjects = with_blur(subjects, start)
+    check_parameters(sum(np.size(value) for value in start.values()))
+    everyone, sample = with_blur(subjects, start), with_blur(sample, start)
     if options.layers:  # refuse too fine a grid before the long work
-        guess = bending.points_at(course, start, subjects, course.guess(start, subjects.traits)[0])
-        bending.control_points(options, subjects, guess)
-    rng = np.random.default_rng(options.seed)
-    ascent = maximise(pose(course, subjects, start), start, rng, iterations=options.iterations)
+        guess = bending.points_at(course, start, everyone, course.guess(start, everyone.traits)[0])
+        bending.control_points(options, everyone, guess)
+    climb = partial(maximise, rng=rng, iterations=options.iterations)
+    ascent = climb(pose(course, sample, start), start)
     if choose_sources and (needed := selection.needed_sources(ascent)) != options.sources:
         return _estimate(options.model_copy(update={"sources": needed}), frame, subjects, censored)
     if options.joint is not False:
         problem, theta = selection.with_joint_layers(ascent, start)
         joint = options.joint or selection.joint_layers_earn_their_place(ascent, problem, theta)
         options = options.model_copy(update={"joint": joint})
-        if joint:
-            ascent = maximise(
-                problem, theta, rng, iterations=options.iterations, after=ascent.walks
-            )
+        ascent = climb(problem, theta, after=ascent.walks) if joint else ascent
+    if ascent.problem.size < size:
+        ascent = climb(ascent.problem._replace(subjects=everyone, tuned=True), ascent.theta)
     return options, *(bending.bend(ascent, options, rng) if options.layers else (ascent, 0.0))

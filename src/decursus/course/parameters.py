@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from decursus.base.arrays import apply
+from decursus.base.arrays import apply, total
 from decursus.course.fitted import Fitted
 from decursus.course.trajectory import centred, orthogonal
 from decursus.inference.density import Parameters, flatten, on_lanes, unflatten
@@ -78,7 +78,7 @@ def _timing(fitted: Fitted, theta: Parameters, stage: np.ndarray) -> Iterator[Qu
         theta[name][0] * design.entry_sd / design.time_sd if fitted.frame.recruitment else 0.0
         for name in ("onset_by", "pace_by")
     )
-    variance = np.exp(2 * theta["pace_spread"]) + with_pace**2
+    variance = _pace_variance(theta) + with_pace**2
     later = delay * np.exp(variance / 2)
     spread = np.exp(2 * theta["onset_spread"]) + with_onset * (with_onset - 2 * later * with_pace)
     spread = spread + later**2 * np.expm1(variance)
@@ -87,12 +87,17 @@ def _timing(fitted: Fitted, theta: Parameters, stage: np.ndarray) -> Iterator[Qu
     yield Quantity("log_pace_sd", np.sqrt(variance), "log ratio", positive=True)
 
 
+def _pace_variance(theta: Parameters) -> np.ndarray:
+    """Of log pace, among subjects with the same regressors."""
+    return np.exp(2 * theta["pace_spread"]) + sum(x**2 for x in theta.get("pace_with", ()))
+
+
 def _effects(fitted: Fitted, theta: Parameters, stage: np.ndarray) -> Iterator[Quantity]:
     """Of one more unit of each regressor, at the cohort's average."""
     frame, unit = fitted.frame, fitted.layout.unit
     spreads = [("entry", frame.design.time_sd)] * frame.recruitment
     spreads += [(name, spread) for name, (_, spread) in frame.covariates.columns.items()]
-    later = (stage - theta["onset"]) * np.exp(np.exp(2 * theta["pace_spread"]) / 2)
+    later = (stage - theta["onset"]) * np.exp(_pace_variance(theta) / 2)
     for j, (name, spread) in enumerate(spreads):
         onset = (theta["onset_by"][j] - later * theta["pace_by"][j]) * fitted.clock.unit
         yield Quantity(f"onset[{name}]", onset / spread, unit)
@@ -101,16 +106,18 @@ def _effects(fitted: Fitted, theta: Parameters, stage: np.ndarray) -> Iterator[Q
         shifts = _response(fitted, theta, stage, "covariates", axis) / spread
         for marker, shift in zip(fitted.markers, shifts, strict=True):
             if len(shifts) > 1:
-                yield Quantity(f"shift[{name}, {marker}]", shift, marker)
+                yield Quantity(f"shift[{name}, {marker}]", shift, fitted.layout.unit_of(marker))
 
 
 def _markers(fitted: Fitted, theta: Parameters, stage: np.ndarray) -> Iterator[Quantity]:
     values = fitted.to_table(fitted.typical(stage, theta), bounded=False)
     rates = _response(fitted, theta, stage, "stage", np.ones(())) / fitted.clock.unit
     for name, value in zip(fitted.markers, values, strict=True):
-        yield Quantity(f"at_onset[{name}]", value, name)
+        yield Quantity(f"at_onset[{name}]", value, fitted.layout.unit_of(name))
     for name, rate in zip(fitted.markers, rates, strict=True):
-        yield Quantity(f"rate[{name}]", rate, f"{name} / {fitted.layout.unit}")
+        yield Quantity(
+            f"rate[{name}]", rate, f"{fitted.layout.unit_of(name)} / {fitted.layout.unit}"
+        )
 
 
 def _noise(fitted: Fitted, theta: Parameters, _: np.ndarray) -> Iterator[Quantity]:
@@ -127,19 +134,21 @@ def _noise(fitted: Fitted, theta: Parameters, _: np.ndarray) -> Iterator[Quantit
         rows["memory"] = (fitted.clock.unit / law["drift"].rate, fitted.layout.unit)
     for kind, (values, unit) in rows.items():
         for name in fitted.markers:
-            yield Quantity(f"{kind}[{name}]", values[fitted.axis(name)], unit or name, True)
+            own = unit or fitted.layout.unit_of(name)
+            yield Quantity(f"{kind}[{name}]", values[fitted.axis(name)], own, True)
 
 
 def _sources(fitted: Fitted, theta: Parameters, stage: np.ndarray) -> Iterator[Quantity]:
     for number, axis in enumerate(principal_sources(fitted), 1):
         shifts = _response(fitted, theta, stage, "sources", axis)
         for name, shift in zip(fitted.markers, shifts, strict=True):
-            yield Quantity(f"source_{number}[{name}]", shift, name)
+            yield Quantity(f"source_{number}[{name}]", shift, fitted.layout.unit_of(name))
 
 
 def _tempos(fitted: Fitted, theta: Parameters, _: np.ndarray) -> Iterator[Quantity]:
     for number, axis in enumerate(principal_sources(fitted) if "tempo" in theta else (), 1):
         ratios = np.exp(centred(apply(theta["tempo"], axis), np.exp(theta["log_speed"])))
+        yield Quantity(f"tempo_{number}", np.exp(total(theta["pace_with"] * axis)), "ratio", True)
         for name in fitted.markers:
             yield Quantity(f"tempo_{number}[{name}]", ratios[fitted.axis(name)], "ratio", True)
 

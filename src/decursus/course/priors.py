@@ -22,6 +22,7 @@ SPREADS = {
     "log_drift": 1.5,
     "log_memory": 1.5,
     "tempo": 0.3,
+    "pace_with": 0.3,
     "warp": 2.0,
     "coupling": 0.1,
 }

@@ -6,7 +6,7 @@ import numpy as np
 
 from decursus.course.density import Course
 from decursus.course.priors import pose
-from decursus.course.trajectory import orthogonal
+from decursus.course.trajectory import centred, orthogonal
 from decursus.inference.curvature import inverse_root
 from decursus.inference.density import Parameters, flatten, unflatten
 from decursus.inference.problem import Problem
@@ -24,16 +24,21 @@ def needed_sources(ascent: Ascent) -> int:
 
     The bar rises with the number of directions from which chance could pick the largest.
     """
-    theta, speed = ascent.theta, np.exp(ascent.theta["log_speed"])[:, None]
-    # A marker's tempo counts by how far it carries that marker in one unit of stage.
-    weights = {k: w for k, w in (("mixing", np.ones_like(speed)), ("tempo", speed)) if k in theta}
-    loadings = np.vstack([orthogonal(w * theta[name], speed) for name, w in weights.items()])
-    root = unflatten(inverse_root(ascent.curvature), theta)
-    wobble = np.vstack([w[..., None] * root[name] for name, w in weights.items()])
+    theta, speed = ascent.theta, np.exp(ascent.theta["log_speed"])[:, None, None]
+    loadings = _loadings({name: x[..., None] for name, x in theta.items()}, speed)[..., 0]
+    root = _loadings(unflatten(inverse_root(ascent.curvature), theta), speed)
     left, sizes, right = np.linalg.svd(loadings, full_matrices=False)
-    errors = np.linalg.norm(np.einsum("kj,ksp,js->jp", left, wobble, right), axis=1)
-    room = len(loadings) - len(weights) - np.arange(len(sizes))
+    errors = np.linalg.norm(np.einsum("kj,ksp,js->jp", left, root, right), axis=1)
+    room = len(loadings) - 1 - np.arange(len(sizes))
     return int(np.sum(sizes / (2 * errors) > np.sqrt(2 * room)))
+
+
+def _loadings(theta: Parameters, speed: np.ndarray) -> np.ndarray:
+    """How far each source shifts each marker, and how far it speeds it on in a unit of stage."""
+    shifts = orthogonal(theta["mixing"], speed)
+    if "tempo" not in theta:
+        return shifts
+    return np.vstack([shifts, speed * (centred(theta["tempo"], speed) + theta["pace_with"])])
 
 
 def with_joint_layers(ascent: Ascent, start: Parameters) -> tuple[Problem, Parameters]:

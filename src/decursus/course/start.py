@@ -19,9 +19,10 @@ def assemble(
     options: Options, frame: Frame, span: np.ndarray, layers: Layers | None = None
 ) -> Course:
     """The model that options describe."""
-    parts = {"warp": options.warp, "joint": bool(options.joint), "tempo": options.tempo}
+    tempo = options.tempo and bool(options.sources)
+    parts = {"warp": options.warp, "joint": bool(options.joint), "tempo": tempo}
     return Course(
-        Population(options.sources or 0, frame.regressors),
+        Population(options.sources or 0, frame.regressors, tempo),
         Curves(span.astype(np.float32), layers, options.curve, **parts),
         Noise(frame.coarse, options.tails, options.spread, options.drift),
     )

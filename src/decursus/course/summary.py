@@ -22,8 +22,8 @@ MEANINGS = {
     "memory": "Time in which such a deviation fades to 37%.",
     "source_1": "Sources: independent patterns of being ahead on some markers and behind on "
     "others. Each row is the effect of one SD at onset.",
-    "tempo_1": "Tempo: how many times faster a marker runs for one SD of that source, beyond the "
-    "subject's pace.",
+    "tempo_1": "Tempo: how many times faster a subject progresses for one SD of that source, and "
+    "then each marker on top of that.",
 }
 
 
@@ -112,6 +112,7 @@ def _table(table: pd.DataFrame, p: pd.Series) -> list[str]:
         if meaning := unexplained.pop(name.partition("[")[0], None):
             lines.append(meaning)
         test = f", p = {p[name]:.2g}" if name in p else ""
-        numbers = f"{estimate:10.4g} {se:10.2g}  {lower:10.4g} … {upper:<10.4g}"
+        errors = f"{'–':>10}" if np.isnan(se) else f"{se:10.2g}  {lower:10.4g} … {upper:<10.4g}"
+        numbers = f"{estimate:10.4g} {errors:35}"
         lines.append(f"  {name:{width}}  {numbers}  {unit}{test}")
     return lines

@@ -51,7 +51,7 @@ class Curves:
             "log_speed": (markers,),
             "mixing": (markers, sources),
             "shift_by": (markers, covariates),
-            **({"tempo": (markers, sources)} if self.tempo and sources else {}),
+            **({"tempo": (markers, sources)} if self.tempo else {}),
             **(
                 {"warp": (markers, PIECES), "lift": (markers,), "log_gain": (markers,)}
                 if self.warp
@@ -68,7 +68,7 @@ class Curves:
             theta["shift_by"], effects.covariates
         )
         position = theta["level"] + speed * effects.stage + orthogonal(shift, speed)
-        if "tempo" in theta:
+        if self.tempo:
             own = speed * exp(centred(apply(theta["tempo"], effects.sources), speed))
             position = position + (own - speed) * (effects.stage - theta["onset"])
         return Path(position, own * effects.pace, self.weights(theta))
@@ -143,7 +143,7 @@ def idle_changes(theta: Parameters, velocity: np.ndarray, others: list[Parameter
         for name in sorted(theta.keys() & {"mixing", "shift_by"})
         for column in np.eye(theta[name].shape[1])
     ]
-    loadings = theta.keys() & {"mixing", "tempo"}
+    loadings = theta.keys() & {"mixing", "tempo", "pace_with"}
     changes += [
         {name: theta[name] @ (np.outer(a, b) - np.outer(b, a)) for name in loadings}
         for a, b in combinations(np.eye(theta["mixing"].shape[1]), 2)

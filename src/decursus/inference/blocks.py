@@ -13,6 +13,7 @@ from decursus.inference.density import Block, Subjects, starts
 
 WIDE, NARROW = 64, 8  # subjects in a block: a wide one still fits the cache
 CAPACITY = 32  # visits that a block has room for, unless its subjects need more
+MANY = 10_000  # subjects: from here on, a snug fit saves more than its compilation costs
 
 T = TypeVar("T")
 
@@ -37,15 +38,14 @@ def split(subjects: Subjects) -> list[Part]:
 
 
 def _cut(subjects: Subjects, order: np.ndarray, width: int) -> list[Part]:
-    capacity = CAPACITY
-    while capacity < subjects.counts[order].max(initial=0):
-        capacity *= 4
-    first = starts(subjects.counts)
+    first, longest = starts(subjects.counts), subjects.counts[order].max(initial=0)
     parts = []
     for start in range(0, len(order), width):
         index = order[start : start + width]
         filled = np.pad(index, (0, width - len(index)), mode="edge")
         counts = subjects.counts[filled]
+        snug = len(order) >= MANY
+        capacity = _room(counts[0], CAPACITY // 4) if snug else _room(longest, CAPACITY)
         # Padding repeats a real visit, so that it is valid on any manifold.
         rows = first[filled] + np.minimum(np.arange(capacity)[:, None], counts - 1)
         block = Block(
@@ -55,6 +55,11 @@ def _cut(subjects: Subjects, order: np.ndarray, width: int) -> list[Part]:
         )
         parts.append(Part(index, jax.device_put(block)))
     return parts
+
+
+def _room(visits: int, least: int) -> int:
+    """Few sizes, since each is another compiled program."""
+    return least if visits <= least else _room(visits, 4 * least)
 
 
 def _by_visit(column: np.ndarray, rows: np.ndarray) -> Any:

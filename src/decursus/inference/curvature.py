@@ -14,7 +14,9 @@ import numpy as np
 from decursus.inference.density import Parameters
 from decursus.inference.louis import MOST_AXES, observed_information
 from decursus.inference.problem import Problem
-from decursus.inference.scores import Walk, all_scores
+from decursus.inference.scores import Walk, all_scores, thinned
+
+OUTLINE_BLOCKS = 200  # a larger cohort is outlined by an even sample of its blocks
 
 
 class Probe(NamedTuple):
@@ -42,8 +44,9 @@ def update(
     iteration = len(iterates) - 1
     rate = max(0.25, 3 / (iteration + 5)) if iteration else 1.0
     # Monte Carlo noise inflates the product, so each subject's score is averaged first.
-    scores = past.scores + max(0.25, 4 / (iteration + 4)) * (all_scores(walks) - past.scores)
-    outline = past.outline + rate * (_outer_product(scores, problem.free) - past.outline)
+    sample, weight = thinned(walks, OUTLINE_BLOCKS)
+    scores = past.scores + max(0.25, 4 / (iteration + 4)) * (all_scores(sample) - past.scores)
+    outline = past.outline + rate * (weight * _outer_product(scores, problem.free) - past.outline)
     stiffness, whole, recent = problem.stiffness(theta), past.whole, past.recent
 
     def probe(axes: np.ndarray, floor: float) -> Probe:

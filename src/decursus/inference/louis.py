@@ -6,7 +6,7 @@ import numpy as np
 from decursus.inference.blocks import in_parallel
 from decursus.inference.density import Density, Parameters, flatten, pack, unflatten
 from decursus.inference.sampler import CHAINS, gradients
-from decursus.inference.scores import Walk, chain_mean
+from decursus.inference.scores import Walk, chain_mean, thinned
 
 ENOUGH_BLOCKS = 40  # a larger cohort's Hessian is taken from an even sample of its blocks
 MOST_AXES = 160  # each costs a pass over the data
@@ -21,8 +21,7 @@ def observed_information(
     Both terms can dwarf their difference. They are small if the effects follow the parameters,
     z = z₀ + response (θ − θ₀), a change of variables that leaves the likelihood as it is.
     """
-    everyone = sum(len(walk.part.members) for walk in walks)
-    walks = walks[:: 1 + len(walks) // ENOUGH_BLOCKS]
+    walks, weight = thinned(walks, ENOUGH_BLOCKS)
     steps = np.vstack([np.zeros(len(axes)), NUDGE * axes.T])
     nudged = [pack(unflatten(flatten(theta) + step, theta)) for step in steps]
     model = jax.device_put(model)
@@ -41,4 +40,4 @@ def observed_information(
         return -np.array(slopes) @ axes / NUDGE - spread.T @ spread / (CHAINS - 1)
 
     information = np.sum(in_parallel(of_block, walks), axis=0)
-    return (information + information.T) / 2 * everyone / sum(len(w.part.members) for w in walks)
+    return (information + information.T) / 2 * weight

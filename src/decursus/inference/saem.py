@@ -8,11 +8,11 @@ from decursus.base.progress import progress
 from decursus.inference.curvature import Curvature, update
 from decursus.inference.density import Parameters, flatten, unflatten
 from decursus.inference.problem import Problem
-from decursus.inference.scores import Walk, advance, all_scores, begin, resume
+from decursus.inference.scores import Walk, advance, begin, resume
 from decursus.inference.shrinkage import retune
 
-PILOT = 2000  # subjects: a much larger cohort starts from the fit to a sample of this size
 GAIN, MOMENTUM = 0.5, 0.5
+STEADY = 24  # iterations at the full gain
 REACH = 0.15  # the longest step, as a share of a parameter's scale
 TUNING = 24  # iterations during which the strength of the prior may change
 
@@ -43,26 +43,17 @@ def maximise(
 
     `after` gives chains from an earlier fit of the same subjects.
     """
-    if problem.size > 2 * PILOT and not after:
-        sample = problem.subjects.take(rng.choice(problem.size, PILOT, replace=False))
-        pilot = maximise(problem._replace(subjects=sample), start, rng, iterations=iterations)
-        start, problem = (
-            pilot.theta,
-            problem._replace(precision=pilot.problem.precision, tuned=True),
-        )
     theta, vector, model = start, flatten(start), problem.model
     walks = resume(model, theta, after) if after else begin(model, theta, problem.subjects, rng)
     tuning = TUNING if problem.shrunk and not problem.tuned else 0
+    # The late iterates, which make the estimate, must all come after the tuning.
     earliest = max(19, 5 * tuning // 3 - 1)
-    # In log-likelihood. A shrunken parameter need not be pinned down more finely than its prior is.
-    slack = 0.025 * (len(vector) - problem.free) * max(1, problem.size / 500)
-    allowed = 0.1 + 0.004 * problem.free + slack
     step, gain, curvature, settled = np.zeros_like(vector), GAIN, Curvature(), False
     iterates, gradients = [], []
     with progress("Fitting") as tick:
         for iteration in range(iterations):
             walks = advance(problem.model, theta, walks, max(0.08, 3 / (iteration + 10)), step)
-            score = all_scores(walks).sum(axis=0)
+            score = np.sum([walk.scores.sum(axis=0, dtype=float) for walk in walks], axis=0)
             if 0 < iteration <= tuning and iteration % 3 == 0:
                 problem = retune(problem, theta, score, curvature.outline)
             gradient = score - problem.precision @ (vector - problem.centre)
@@ -71,10 +62,10 @@ def maximise(
             curvature = update(curvature, problem, theta, walks, iterates)
             metric = curvature.matrix
             if iteration >= earliest and iteration % 4 == 3:
-                settled = _shortfall(iterates, gradients, metric) < allowed
+                settled = _shortfall(iterates, gradients, metric) < _tolerance(problem)
                 if settled:
                     break
-            if iteration >= 24:
+            if iteration >= STEADY:
                 gain = min(_next_gain(gain, gradient, step, metric), GAIN * (40 / iteration) ** 1.3)
             step = _bounded_step(metric, gain * gradient + MOMENTUM * metric @ step, problem)
             vector = vector + step
@@ -88,6 +79,12 @@ def maximise(
 
 def _late(history: list[np.ndarray]) -> np.ndarray:
     return np.array(history[-max(1, 2 * len(history) // 5) :])
+
+
+def _tolerance(problem: Problem) -> float:
+    """In log-likelihood. A shrunken parameter need not be pinned down finer than its prior is."""
+    shrunken = len(problem.centre) - problem.free
+    return 0.1 + 0.004 * problem.free + 0.025 * shrunken * max(1, problem.size / 500)
 
 
 def _shortfall(

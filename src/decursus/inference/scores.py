@@ -73,7 +73,10 @@ def advance(
     rate: float,
     step: np.ndarray | None = None,
 ) -> list[Walk]:
-    """One sweep and fresh scores, at parameters that have just moved by `step`."""
+    """One sweep and fresh scores, at parameters that have just moved by `step`.
+
+    This uses the old walks up: they hand on their random streams and their responses' memory.
+    """
     moved = (np.zeros(len(flatten(theta))) if step is None else step).astype(np.float32)[:, None]
     model, packed = jax.device_put(model), pack(theta)
 
@@ -95,6 +98,13 @@ def all_scores(walks: list[Walk]) -> np.ndarray:
     return np.concatenate([walk.scores for walk in walks], dtype=np.float64)
 
 
+def thinned(walks: list[Walk], most: int) -> tuple[list[Walk], float]:
+    """An even sample of the blocks, and how many subjects each of its own stands for."""
+    sample = walks[:: 1 + len(walks) // most]
+    everyone, kept = (sum(len(walk.part.members) for walk in each) for each in (walks, sample))
+    return sample, everyone / kept
+
+
 def chain_mean(x: np.ndarray) -> np.ndarray:
     """The mean over the last axis. On so short an axis a product is much faster than a sum."""
     return x @ np.full((x.shape[-1], 1), 1 / x.shape[-1], x.dtype)
@@ -110,4 +120,7 @@ def _regress(
     gain = (rate * np.linalg.inv(roughness + ridge) @ g).astype(np.float32)
     gain -= chain_mean(gain)  # exactly, since the mean of s can be large
     response = -gain @ s.mT
-    return (response + past.response - gain @ g.mT @ past.response if past else response), roughness
+    if past is None:
+        return response, roughness
+    response -= gain @ g.mT @ past.response
+    return np.add(past.response, response, out=past.response), roughness  # a fit's largest array
