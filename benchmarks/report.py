@@ -3,6 +3,7 @@
 python benchmarks/report.py cost DATA OUT    # also writes each report to OUT
 python benchmarks/report.py look OUT         # audits those reports in Chromium
 python benchmarks/report.py checks
+python benchmarks/report.py figures docs/figures
 """
 
 import subprocess
@@ -12,9 +13,11 @@ from time import perf_counter
 
 import cohorts
 import pandas as pd
+from scipy.special import expit
 
 import decursus as dc
 from decursus.cli.output import write_fit
+from decursus.course.demo import demo_cohort
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from simulated import cohort_table, read, two_steps, with_dropout, with_outliers
@@ -91,5 +94,25 @@ def checks(replications: str = str(REPLICATIONS)) -> None:
         print(f"{name:18} failures:", (~pd.DataFrame(passed)).sum().to_dict(), flush=True)
 
 
+def figures(out: str) -> None:
+    """The manual's figures."""
+    from decursus.report import plot_check, plot_forecast, predictive_check
+
+    cohort = demo_cohort()
+    chart = plot_forecast(
+        dc.fit(cohort),
+        cohort,
+        "sim-007",
+        ahead=12,
+        markers=["MMSE", "hippocampus"],
+        thresholds={"MMSE": 20},
+    )
+    chart.savefig(Path(out, "forecast.png"), dpi=150)
+    for name, curve in (("passes", expit), ("fails", two_steps)):
+        cohort = read(cohort_table(0, 300, curve=curve), time_unit="years")
+        model = dc.fit(cohort, preset="dcm", sources=1, rescale=False)
+        plot_check(predictive_check(model, cohort)).savefig(Path(out, f"check-{name}.png"), dpi=90)
+
+
 if __name__ == "__main__":
-    {"cost": cost, "once": once, "look": look, "checks": checks}[sys.argv[1]](*sys.argv[2:])
+    {job.__name__: job for job in (cost, once, look, checks, figures)}[sys.argv[1]](*sys.argv[2:])

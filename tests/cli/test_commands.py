@@ -29,6 +29,7 @@ def test_the_demo_says_that_it_is_simulated(demo):
 
 def test_fit_repeats_the_demo_from_its_table(run, demo):
     options = "--time age --time-unit years --bounds MMSE=0:30,ADAS13=0:85"
+    options += " --units hippocampus=mL,amyloid=pg/mL"
     code, out, _ = run(f"fit {demo}/simulated-visits.csv {options} -o out")
     assert code == 0
     assert "onset_mean" in out

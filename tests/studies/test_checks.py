@@ -23,6 +23,11 @@ def test_a_well_specified_model_passes(model, table):
         assert check.dropout == 1
 
 
+def test_rounding_is_not_taken_for_misfit(model):
+    table = model.simulate(subjects=1000).round({"y0": 1})
+    assert predictive_check(model, table).passed
+
+
 def test_wrong_curves_visibly_fail():
     table = cohort_table(0, 300, curve=two_steps)
     check = predictive_check(fit(table), table)

@@ -58,6 +58,10 @@ class Layout(BaseModel):
     def time_columns(self) -> tuple[str, ...]:
         return tuple(name for name in (self.time, self.elapsed, self.birth) if name)
 
+    def unit_of(self, marker: str) -> str:
+        """A marker's stated unit, or else its name."""
+        return self.units.get(marker, marker)
+
     def with_covariates(self, used: set[str]) -> Self:
         """Without the other covariates, so that a history need not have them."""
         dropped = set(self.covariates) - used - set(self.time_columns)

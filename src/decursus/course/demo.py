@@ -14,6 +14,7 @@ MARKERS = {
     "amyloid": (1400.0, 500.0, -6.0, 4.5, 60.0, 0),
 }
 BOUNDS = {"MMSE": (0, 30), "ADAS13": (0, 85)}
+UNITS = {"hippocampus": "mL", "amyloid": "pg/mL"}
 
 
 def demo_cohort(seed: int = 0, subjects: int = 300) -> Cohort:
@@ -35,5 +36,5 @@ def demo_cohort(seed: int = 0, subjects: int = 300) -> Cohort:
         table[name] = np.clip(value, *BOUNDS.get(name, (0, np.inf)))
     table.loc[rng.random(len(table)) < 0.55, "amyloid"] = np.nan
     return read_cohort(
-        table, subject="ID", time="age", time_unit="years", markers=list(MARKERS), bounds=BOUNDS
+        table, time="age", time_unit="years", markers=list(MARKERS), bounds=BOUNDS, units=UNITS
     )

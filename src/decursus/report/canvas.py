@@ -112,7 +112,8 @@ def label(plot: Axes, x: str, y: str) -> None:
             axis.set_major_formatter(lambda value, _: tick(value))
     plot.set_xlabel(_shortened(x, int((wide + 0.6) / (0.9 * LETTER))), size=SMALL, color=INK)
     plot.set_ylabel(_shortened(y, int((high + 0.6) / LETTER)), size=SMALL, color=INK)
-    longest = max((len(tick(value)) for value in plot.get_yticks()), default=0)
+    numbers = plot.yaxis.get_major_formatter().format_ticks(list(plot.get_yticks()))
+    longest = max(map(len, numbers), default=0)
     plot.xaxis.set_label_coords(0.5, -0.28 / high)
     plot.yaxis.set_label_coords(-(0.14 + LETTER * min(longest, 6)) / wide, 0.5)
 

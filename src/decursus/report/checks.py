@@ -47,7 +47,8 @@ def plot_check(check: Check, *, markers: Markers = None) -> Figure:
         if bands.outside.any():
             plot.plot(x[bands.outside.nonzero()[1]], bands.observed[bands.outside], **OUTSIDE)
         low, high = plot.dataLim.intervaly
-        if not residual and high > 15 * low > 0:  # the lower percentiles would lie on one another
+        skewed = not residual and layout.bounds.get(name, (None, None))[1] is None
+        if skewed and high > 15 * low > 0:  # the lower percentiles would lie on one another
             plot.set_yscale("log")
             plot.minorticks_off()
             plot.yaxis.set_major_locator(

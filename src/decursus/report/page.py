@@ -91,6 +91,7 @@ def render_report(
         onset=table.estimate[["onset_mean", "onset_sd"]].tolist(),
         parameters=words.parameter_groups(table, effects.p),
         order=list(order.index),
+        span=span,
         placed=len(part.ids),
         courses=len(courses),
         details=len(details),

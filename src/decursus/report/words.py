@@ -57,8 +57,8 @@ def number(value: float, error: float = np.nan) -> str:
 
 
 def brief(value: float) -> str:
-    """As `number`, without trailing zeros."""
-    return re.sub(r"(\.\d*[1-9])0+$|\.0+$", r"\1", number(value))
+    """To three digits or a whole number, without trailing zeros."""
+    return re.sub(r"(\.\d*[1-9])0+$|\.0+$", r"\1", number(value, abs(value) / 10))
 
 
 def moment(layout: Layout, time: float) -> str:

@@ -26,6 +26,7 @@ LEVEL = 0.05
 SLIGHT = 0.1  # of the points: ties in a whole-number score make even so few outside look rare
 MOST_BINS, FEWEST_IN_BIN = 8, 30
 MOST_SUBJECTS, MOST_VALUES = 2000, 100_000
+MOST_DECIMALS = 4
 
 
 class Bands(NamedTuple):
@@ -105,7 +106,7 @@ def predictive_check(
         if not np.isnan(values).all():
             low = np.nanmin(values) if (side < 0).any() else -np.inf  # a limit of detection
             high = np.nanmax(values) if (side > 0).any() else np.inf
-            bands[name] = compare(cohort.time, values, own.clip(low, high))
+            bands[name] = compare(cohort.time, values, rounded_like(values, own).clip(low, high))
     return Check("predictive", cohort, cohort.time, cohort.values, bands, odds)
 
 
@@ -149,6 +150,15 @@ def compare(x: np.ndarray, values: np.ndarray, copies: np.ndarray) -> Bands:
     lower, upper = np.sort(found, axis=0)[[beyond, -1 - beyond]]
     shares = np.mean((found < lower) | (found > upper), axis=(1, 2))
     return Bands(np.array([np.median(x[rows]) for rows in bins]), found[0], lower, upper, shares)
+
+
+def rounded_like(values: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """To the values' decimals. A percentile of 0.5 says nothing against a band from 0.51 up."""
+    seen = values[~np.isnan(values)]
+    for decimals in range(MOST_DECIMALS + 1):
+        if np.array_equal(seen, seen.round(decimals)):
+            return copies.round(decimals)
+    return copies
 
 
 def _percentiles(values: np.ndarray) -> np.ndarray:
