@@ -59,6 +59,7 @@ def test_each_reader_points_a_model_of_the_other_kind_to_its_own(tmp_path):
         ({"name": "lme", "obs_models": {}}, "is a 'lme' model. Only"),
         ({"obs_models": {}, "noise_model": {"name": "ordinal"}}, "ordinal noise"),
         ({"obs_models": {}, "loss": "crossentropy"}, "crossentropy noise"),
+        ({"source_dimension": 11}, "11 sources, and the limit is 10"),
         ({"source_dimension": 1}, "no mixing matrix"),
         ({"parameters": SAVED["parameters"] | {"mixing_matrix": [[0.1, 0.1]]}}, "not orthogonal"),
         ({"parameters": {}}, "damaged"),
@@ -130,6 +131,13 @@ def test_subject_files_give_leaspys_estimates(name, version, tmp_path):
         np.column_stack([PLACED.tau, np.exp(PLACED.xi - xi_mean), shifts]),
         atol=1e-6,
     )
+
+
+def test_a_spreadsheets_total_is_no_subject(tmp_path):
+    imported(leaspy_model("logistic", 2)[0], tmp_path)
+    (tmp_path / "placed.csv").write_text(PLACED.to_csv(index=False) + "Total,137.5,-0.7,-1\n")
+    placed = dc.import_leaspy_subjects(tmp_path / "leaspy.json", tmp_path / "placed.csv")
+    assert placed.table.subject.tolist() == ["007", "b"] and "Total" in placed.notes[0]
 
 
 def test_the_idle_source_of_a_lone_marker_is_dropped(tmp_path):

@@ -78,6 +78,7 @@ def test_without_years_bl_time_follows_the_dates():
     ("old", "new", "options", "message"),
     [
         (",NL,", ",Healthy,", {}, "'DX' has 'Healthy' in row 7"),
+        (",NL,", ",no dementia,", {}, "'DX' has 'no dementia' in row 7"),
         (",NL,30", ",NL,31", {}, "'MMSE' has '31' in row 7"),
         ("2012-01-01", "soon", {}, "'EXAMDATE' has 'soon' in row 8"),
         (",ICV,", ",Head,", {}, "no column 'ICV'"),

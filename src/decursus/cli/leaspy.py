@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from decursus.base.files import publish, write_table
 from decursus.cli.arguments import OutputFolder
-from decursus.cli.output import protect_inputs
+from decursus.cli.output import protect_inputs, show_notes
 
 
 def import_leaspy(
@@ -30,5 +30,6 @@ def import_leaspy(
         model.save(folder / "model.json")
         if subjects:
             placed = dc.import_leaspy_subjects(model_file, subjects)
+            show_notes(placed.notes)
             write_table(placed.table, folder / "subjects.csv")
     print(f"{model!r}\n\nWrote {' and '.join(files)} to {output}.")

@@ -11,13 +11,14 @@ import numpy as np
 
 from decursus.base.errors import InputError
 from decursus.cohort import Layout
+from decursus.cohort.limits import MAX_MARKERS
 from decursus.cohort.scales import Scale
 from decursus.cohort.supports import Support
 from decursus.course.file import read_bytes
 from decursus.course.fitted import Fitted
 from decursus.course.frame import Clock, Design, Frame
 from decursus.course.model import Model
-from decursus.course.options import Options
+from decursus.course.options import MOST_SOURCES, Options
 from decursus.course.start import assemble
 from decursus.course.trajectory import orthogonal
 from decursus.inference.density import flatten
@@ -30,6 +31,7 @@ KINDS = {
     "shared_speed_logistic": "shared",
     "logistic_parallel": "shared",
 }
+_FAULTS = (ValueError, LookupError, TypeError, AttributeError, FloatingPointError, RecursionError)
 
 
 def import_leaspy(path: str | PathLike) -> Model:
@@ -53,7 +55,7 @@ def reading(path: str | PathLike, what: str) -> Iterator[Any]:
         yield json.loads(text)
     except InputError:
         raise
-    except (ValueError, LookupError, TypeError, AttributeError, FloatingPointError) as error:
+    except _FAULTS as error:
         raise InputError(
             f"{path} is damaged or is not a Leaspy {what} ({type(error).__name__}: {error}). "
             "Save it again from Leaspy."
@@ -72,6 +74,12 @@ def _check_kind(saved: dict[str, Any], path: str | PathLike) -> None:
             f"{path} is a {name!r} model{f' with {noise} noise' * (name in KINDS)}. Only "
             f"{', '.join(KINDS)} with Gaussian noise can be imported: fit its table again."
         )
+    for what, count, most in (
+        ("features", len(saved["features"]), MAX_MARKERS),
+        ("sources", saved.get("source_dimension") or 0, MOST_SOURCES),
+    ):
+        if count > most:
+            raise InputError(f"{path} has {count} {what}, and the limit is {most}. Fit fewer.")
     if saved.get("source_dimension") and saved["parameters"].get("mixing_matrix") is None:
         raise InputError(
             f"{path} has sources but no mixing matrix. Save it again from Leaspy, with "

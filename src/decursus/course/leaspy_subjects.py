@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from decursus.base.errors import InputError
-from decursus.cohort import Cohort, read_times
+from decursus.cohort import Cohort, Layout, read_times
 from decursus.cohort.cells import cell, decimal_mark, read_numbers
 from decursus.cohort.columns import column, fold
+from decursus.cohort.remarks import without_remarks
 from decursus.cohort.subjects import keys, read_labels
+from decursus.cohort.suspicions import announce
 from decursus.cohort.tables import read_table
 from decursus.course.effects import Effects
 from decursus.course.leaspy import read_model, reading
@@ -26,6 +28,7 @@ class LeaspySubjects:
     model: Model
     ids: np.ndarray
     effects: Effects  # ending in the axes (subjects, 1)
+    notes: tuple[str, ...]
 
     @property
     def table(self) -> pd.DataFrame:
@@ -64,6 +67,10 @@ def import_leaspy_subjects(model: str | PathLike, subjects: Table) -> LeaspySubj
     fitted, from_file = imported.fitted, not isinstance(subjects, pd.DataFrame)
     as_json = isinstance(subjects, str | PathLike) and Path(subjects).suffix.lower() == ".json"
     table = read_table(_from_json(subjects) if as_json else subjects, expect=("ID", "tau", "xi"))
+    table, notes = without_remarks(
+        table, Layout(subject=("ID",), time="tau", markers=("xi",)), ["xi"]
+    )
+    announce(notes)
     labels = read_labels(table, ["ID"], from_file=from_file)
     tau, xi = _numbers(table, ["tau", "xi"])
     if (repeated := pd.Index(keys(labels)).duplicated()).any():
@@ -80,17 +87,18 @@ def import_leaspy_subjects(model: str | PathLike, subjects: Table) -> LeaspySubj
     pace, shape = np.exp(xi - mean_log_pace), (len(table), 1)
     stage = -pace * fitted.clock.forward(tau)
     effects = Effects(stage, pace, np.reshape(sources, (count, *shape)), np.zeros((0, *shape)))
-    return LeaspySubjects(imported, labels["ID"].to_numpy(), effects)
+    return LeaspySubjects(imported, labels["ID"].to_numpy(), effects, tuple(notes))
 
 
 def _from_json(path: str | PathLike) -> pd.DataFrame:
-    """In the columns of Leaspy's CSV."""
+    """In the columns of Leaspy's CSV. Rows are named by their subjects, for messages."""
     with reading(path, "file of subjects") as saved:
-        return pd.DataFrame(
+        table = pd.DataFrame(
             {"ID": label, "tau": np.ravel(own["tau"])[0], "xi": np.ravel(own["xi"])[0]}
             | {f"sources_{j}": x for j, x in enumerate(np.ravel(own.get("sources", [])))}
             for label, own in saved["individual_parameters"].items()
         )
+        return table.set_axis(list(table.ID))
 
 
 def _numbers(table: pd.DataFrame, names: list[str]) -> list[np.ndarray]:

@@ -15,6 +15,7 @@ from decursus.cohort.dates import read_dates
 from decursus.cohort.layout import DAYS_IN
 from decursus.cohort.reading import checked_layout
 from decursus.cohort.subjects import named
+from decursus.cohort.suspicions import announce
 from decursus.cohort.tables import Source, read_table
 from decursus.cohort.visits import read_visits
 
@@ -131,13 +132,14 @@ def read_records(
     cohort = replace(
         raw, layout=layout, values=wanted.to_numpy(), censored=censored, notes=(*notes, *raw.notes)
     )
+    announce(cohort.notes)
     return Records(in_canonical_order(cohort), _facts(raw, values))
 
 
 def read_diagnoses(cells: pd.Series) -> np.ndarray:
     """0, 1 or 2, or NaN. Of a change, such as "MCI to Dementia", the last word is the state."""
     text = as_text(cells)
-    states = text.str.lower().str.replace(r".*\s", "", regex=True).map(DIAGNOSES).astype(float)
+    states = text.str.lower().str.replace(r"^\w+ to ", "", regex=True).map(DIAGNOSES).astype(float)
     wrong = states.isna().to_numpy() & ~is_missing(text, ["-4", "-1"])
     if wrong.any():
         raise InputError(f"{cell(cells, wrong)}, which is no diagnosis. Write CN, MCI or Dementia.")
