@@ -9,5 +9,5 @@ def test_an_installed_module_is_returned():
 
 
 def test_a_missing_library_gives_the_command_that_installs_it():
-    with pytest.raises(InputError, match=r'absent_library.*pip install "\.\[imaging\]"'):
+    with pytest.raises(InputError, match=r'absent_library.*pip install "decursus\[imaging\]"'):
         require("absent_library.part", "imaging")

@@ -1,4 +1,5 @@
 import errno
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -87,3 +88,18 @@ def test_text_is_no_formula_and_reads_back(tmp_path):
     assert raw["'=ID"].tolist()[:4] == ["'=1+1", "'+A", "'-B", "'@C"]
     assert (raw["x"] == -1.5).all()
     assert read_table(tmp_path / "t.csv")["=ID"].tolist() == ids
+
+
+@pytest.mark.parametrize("full", [False, True])
+def test_retired_files_go_only_with_the_new_results(tmp_path, monkeypatch, full):
+    for name in "ab":
+        write_text(tmp_path / name, "old")
+
+    def no_space(descriptor):
+        raise OSError(errno.ENOSPC, "No space left")
+
+    with suppress(OSError), publish(tmp_path, retire=["a", "b", "absent"]) as folder:
+        write_text(folder / "a", "new")
+        if full:
+            monkeypatch.setattr("os.fsync", no_space)
+    assert contents(tmp_path) == ({"a": "old", "b": "old"} if full else {"a": "new"})

@@ -1,4 +1,6 @@
+import csv
 from contextlib import suppress
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -70,3 +72,36 @@ def test_a_damaged_file_gives_a_sound_cohort_or_a_message(tmp_path_factory, dama
         cohort = read_cohort(path)
         assert np.isfinite(cohort.time).all()
         assert np.isfinite(cohort.values).any(axis=1).all()
+
+
+visits = st.lists(
+    st.tuples(
+        st.sampled_from(["007", "7", "NA", "Zoë", "O'Neil", "a b", "x;y", "p,q", 'say "so"']),
+        st.dates(date(1980, 1, 1), date(2030, 1, 1)),
+        st.none() | st.integers(-(10**6), 10**6).map(lambda n: n / 100),
+        st.integers(0, 30),
+    ),
+    min_size=1,
+    max_size=12,
+)
+habits = st.fixed_dictionaries(
+    {
+        "sep": st.sampled_from(",;\t|"),
+        "decimal": st.sampled_from(".,"),
+        "encoding": st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+        "lineterminator": st.sampled_from(["\n", "\r\n"]),
+        "na_rep": st.sampled_from(["", "NA", ".", "#N/A"]),
+        "quoting": st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+        "date_format": st.sampled_from(["%Y-%m-%d", "%d/%m/%Y", "%d.%m.%Y", "%d%b%Y", "%Y%m%d"]),
+    }
+)
+
+
+@settings(seeded, max_examples=60)
+@given(visits, habits, st.sampled_from(["", "Memory clinic, 2024; all visits\n\n"]))
+def test_any_mix_of_habits_gives_the_clean_result(tmp_path_factory, visits, habits, title):
+    table = frame(visits).astype({"TIME": "datetime64[s]", "a": float})
+    layout = LAYOUT.model_copy(update={"kind": "dates", "date_order": "dmy"})
+    path = tmp_path_factory.getbasetemp() / "habits.csv"
+    path.write_bytes((title + table.to_csv(index=False, **habits)).encode(habits["encoding"]))
+    assert_same(read_history(table, layout), read_history(path, layout))

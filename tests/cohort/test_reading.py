@@ -35,8 +35,14 @@ def table(**changes):
         (table(TIME=[1, 2, 3, ">89"]), {}, "exact number"),
         (table(ID=[1, 2, 3, 4]), {}, "No subject has two visits"),
         (table(TIME=[1, 1, 2, 2]), {}, "No subject has two visits"),
-        (table(sex=list("fmmm")), {"covariates": "sex"}, "'sex' changes within subject 9"),
+        (table(sex=list("fmmm")), {"covariates": "sex"}, "'sex' changes .* 9: .* 'f', 'm'"),
         (table(sex=["f", "f", None, ""]), {"covariates": "sex"}, "missing for subject 10"),
+        (table(edu=[8, 8, 9, "n/k"]), {"covariates": "edu"}, "'n/k' in row 3, among numbers"),
+        (table(edu=[8, 8, -4, -4]), {"covariates": "edu", "missing": -4}, "for subject 10"),
+        (table(), {"covariates": "sex"}, "no column 'sex'"),
+        (table(TIME=["unk", 2, 1, 3], MMSE=[NAN, 1, 2, 3]), {}, "'unk' in row 0"),
+        (table(MMSE=["5%", "6%", "7%", "8%"]), {}, "not numbers: MMSE"),
+        (table(test=["IST", "CDR"] * 2), {"markers": "IST"}, "entry of column 'test'.*pivot"),
         (table(MMSE_1=1, MMSE_2=2).drop(columns="MMSE"), {"markers": "MMSE"}, "wide_to_long"),
         (table(**{f"m{k}": [1, 2, 3, 4] for k in range(500)}), {}, "more than 500 markers"),
     ],
@@ -134,3 +140,49 @@ def test_times_are_echoed_and_unknown_subjects_named():
         read_times(at.assign(ID=[9, 11, 11]), history)
     with pytest.raises(InputError, match="Row 2 "):
         read_times(at.assign(TIME=[1, 2, NAN]), history)
+
+
+@pytest.mark.parametrize(
+    ("frame", "options", "note"),
+    [
+        (table(ID=["7", "7", "007", "007"]), {}, "both '7' and '007'"),
+        (table(ID=["1.2E+15", "1.2E+15", "a", "a"]), {}, "lost or rounded"),
+        (table(sex=["f", "f", "F", "F"]), {"covariates": "sex"}, "both 'f' and 'F'"),
+        (table(TIME=[1, 1, 1, 3], MMSE=[29, 29, 24, 20]), {}, "1 row(s) repeat"),
+        (table(TIME=1), {}, "2 of 4 rows have the subject and time of another"),
+        (table(TIME=["2020-01-05", "1900-01-01"] * 2), {}, "1900-01-01 in 2 row(s)"),
+    ],
+)
+def test_likely_slips_are_pointed_out(frame, options, note, caplog):
+    (only,) = read_cohort(frame, **options).notes
+    assert note in only
+    assert note in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("cells", "read"),
+    [
+        (["+", "-"], ["+", "-"]),
+        (["<65", ">=65"], ["<65", ">=65"]),
+        (["3/4", "3/3"], ["3/4", "3/3"]),
+        (["TRUE", "false"], [1, 0]),
+        (["12,5", "8"], [12.5, 8]),
+    ],
+)
+def test_a_covariate_is_groups_or_numbers(cells, read):
+    cohort = read_cohort(table(c=np.repeat(cells, 2)), covariates="c")
+    assert cohort.covariates["c"].tolist() == read
+
+
+@pytest.mark.parametrize("ids", [["A", "A", "Mean", "Mean"], ["Al", "Al", "Al", "Max"]])
+def test_a_subject_is_not_taken_for_a_summary(ids):
+    assert len(read_cohort(table(ID=ids, TIME=range(4))).time) == 4
+
+
+def test_the_recipe_for_a_wide_table_works():
+    wide = pd.DataFrame({"ID": [1], "age_bl": 70, "age_m12": 71, "x_bl": 5, "x_m12": 6})
+    with pytest.raises(InputError, match="looks wide") as caught:
+        read_cohort(wide, time="age")
+    recipe = str(caught.value).partition("visit: ")[2].removesuffix(".")
+    long = eval(recipe, {"pandas": pd, "table": wide, "SUBJECT_COLUMN": "ID"})
+    assert read_cohort(long, time="age").values.tolist() == [[5], [6]]

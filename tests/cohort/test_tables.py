@@ -9,7 +9,7 @@ import pyreadstat
 import pytest
 
 from decursus.base.errors import InputError
-from decursus.cohort import limits, read_cohort
+from decursus.cohort import limits, read_cohort, read_times
 
 CLEAN = """ID,TIME,MMSE,volume
 007,70.5,29,7120.5
@@ -36,10 +36,16 @@ SAVED = {
     "header case": CLEAN.replace("ID,TIME,MMSE", "Id,time, mmse").encode(),
     "header repeated": CLEAN.replace("Zoë", "ID,TIME,MMSE,volume\nZoë").encode(),
     "footer": f"{CLEAN}Total,353.6,104,28010\nSource: the memory clinic\n".encode(),
+    "statistics": f"{CLEAN}Mean,70.7,26,5602\nSD,5.8,4,3200\nN,5,4,5\n".encode(),
+    "units": CLEAN.replace("volume\n", "volume\n,years,points,mm³\n").encode(),
+    "row names from R": re.sub("(?m)^(?=.)", '"",', CLEAN).encode(),
+    "old Mac": CLEAN.replace("\n", "\r").encode(),
+    "separator line": f"sep=;\n{EUROPEAN}".encode(),
     "minus sign": CLEAN.replace("-", "−").encode(),
     **{word: CLEAN.replace(",,", f",{word},").encode() for word in ("NA", "n/a", ".", "#N/A")},
 }
 WRITERS = {
+    "csv.gz": lambda path: FRAME.to_csv(path, index=False),
     "parquet": lambda path: FRAME.set_index("ID").to_parquet(path),
     "xlsx": lambda path: FRAME.to_excel(path, index=False, startrow=2, startcol=1),
     "sav": lambda path: pyreadstat.write_sav(FRAME, path),
@@ -66,7 +72,7 @@ def test_other_formats_whole_and_damaged(tmp_path, suffix):
     path = tmp_path / f"t.{suffix}"
     WRITERS[suffix](path)
     check(path)
-    path.write_bytes(path.read_bytes()[:100])
+    path.write_bytes(path.read_bytes()[:60])
     with pytest.raises(InputError, match="cannot be read as a table"):
         read_cohort(path)
 
@@ -106,9 +112,39 @@ def test_messages_name_the_row_as_a_spreadsheet_shows_it(tmp_path, text, message
         read_cohort(tmp_path / "t.csv")
 
 
-@pytest.mark.parametrize(("limit", "message"), [("MAX_ROWS", "5 rows"), ("MAX_BYTES", "1 GiB")])
-def test_limits(tmp_path, monkeypatch, limit, message):
-    (tmp_path / "t.csv").write_bytes(CLEAN.encode())
-    monkeypatch.setattr(limits, limit, 4)
+def test_a_workbook_names_its_own_rows_and_errors(tmp_path):
+    frame = FRAME.assign(MMSE=[29, "#N/A", "#DIV/0!", 21, 30])
+    frame.to_excel(tmp_path / "t.xlsx", index=False, startrow=3, startcol=2)
+    with pytest.raises(InputError, match="'#DIV/0!' in row 7,"):
+        check(tmp_path / "t.xlsx")
+
+
+def test_numbers_in_a_workbook_need_no_decimal_mark(tmp_path):
+    frame = pd.DataFrame({"ID": 1, "TIME": [1, 2], "x": [1.234, "<0,5"]})
+    frame.to_excel(tmp_path / "t.xlsx", index=False)
+    assert read_cohort(tmp_path / "t.xlsx").values.tolist() == [[1.234], [0.5]]
+
+
+def test_codes_that_spss_declares_are_missing(tmp_path):
+    coded = FRAME.fillna(99)
+    pyreadstat.write_sav(coded, tmp_path / "t.sav", missing_ranges={"MMSE": [99]})
+    check(tmp_path / "t.sav")
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_forecast_times_are_read_as_visits_are(tmp_path, way):
+    (tmp_path / "t.csv").write_bytes(SAVED[way])
+    _, subject, time = read_times(tmp_path / "t.csv", read_cohort(FRAME))
+    assert (subject.tolist(), time.tolist()) == ([0, 0, 1, 1, 2], FRAME["TIME"].tolist())
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+@pytest.mark.parametrize(
+    ("limit", "message"),
+    [("ROWS", " rows, and"), ("COLUMNS", " columns, and"), ("CELLS", " cells"), ("BYTES", "1 GiB")],
+)
+def test_limits_hold_for_every_format(tmp_path, monkeypatch, suffix, limit, message):
+    WRITERS[suffix](tmp_path / f"t.{suffix}")
+    monkeypatch.setattr(limits, f"MAX_{limit}", 3)
     with pytest.raises(InputError, match=message):
-        read_cohort(tmp_path / "t.csv")
+        read_cohort(tmp_path / f"t.{suffix}")

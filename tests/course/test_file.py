@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from simulated import read
 
 import decursus as dc
 
@@ -57,3 +58,35 @@ def test_any_changed_entry_loads_a_usable_model_or_is_refused(saved, data):
         assert "changed.json" in str(error)
     else:
         assert model.simulate(subjects=2, spacing=1)[list(model.markers)].notna().all(axis=None)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_again_by_an_editor_loads(model, saved, tmp_path, encoding):
+    text = json.dumps(json.loads(saved.read_text()), indent=2, sort_keys=True)
+    (tmp_path / "edited.json").write_text(text, encoding, newline="\r\n")
+    pd.testing.assert_frame_equal(dc.load(tmp_path / "edited.json").parameters, model.parameters)
+
+
+@pytest.mark.parametrize("content", [b"[" * 100_000, b"[]", b"ID,TIME\n1,2\n", b"\x80\x04\x95"])
+def test_other_files_are_not_models(tmp_path, content):
+    (tmp_path / "other").write_bytes(content)
+    with pytest.raises(dc.InputError, match="not a decursus model"):
+        dc.load(tmp_path / "other")
+
+
+def test_a_folder_is_not_a_model(saved):
+    with pytest.raises(dc.InputError, match=r"Give the model\.json in it"):
+        dc.load(saved.parent)
+
+
+@pytest.mark.parametrize("limit", ["MOST_BYTES", "MOST_ENTRIES"])
+def test_too_large_a_file_is_refused(saved, monkeypatch, limit):
+    monkeypatch.setattr(f"decursus.course.file.{limit}", 100)
+    with pytest.raises(dc.InputError, match="more than any model needs"):
+        dc.load(saved)
+
+
+def test_a_model_too_large_for_its_file_is_not_fitted(table, monkeypatch):
+    monkeypatch.setattr("decursus.course.file.MOST_PARAMETERS", 5)
+    with pytest.raises(dc.InputError, match="parameters, and the limit is 5"):
+        dc.fit(read(table), preset="dcm")

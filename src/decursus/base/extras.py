@@ -16,5 +16,5 @@ def require(module: str, extra: str) -> ModuleType:
             raise  # the library is there but broken, which our remedy would not mend
         raise InputError(
             f"This needs {package}, which is not installed. "
-            f'In the folder of decursus, run: pip install ".[{extra}]"'
+            f'Add it to your decursus with: python -m pip install "decursus[{extra}]"'
         ) from None

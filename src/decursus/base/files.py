@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -37,8 +37,11 @@ def atomic(path: StrPath) -> Iterator[Path]:
 
 
 @contextmanager
-def publish(folder: StrPath) -> Iterator[Path]:
-    """Yield an empty folder whose files all move into `folder` on success, and none otherwise."""
+def publish(folder: StrPath, *, retire: Iterable[str] = ()) -> Iterator[Path]:
+    """Yield an empty folder whose files all move into `folder` on success, and none otherwise.
+
+    `retire` names earlier results that go at the same time, even if nothing replaces them.
+    """
     target = Path(folder).expanduser().resolve()
     if target.exists() and not target.is_dir():
         raise InputError(f"{folder} is a file. Give the name of a folder for the results.")
@@ -52,7 +55,8 @@ def publish(folder: StrPath) -> Iterator[Path]:
             if (target / name).is_dir():
                 raise InputError(f"{Path(folder, name)} is a folder. Move it, or write elsewhere.")
             _settle(new / name, target / name)
-        _swap(names, new, target, old)
+        retired = [name for name in retire if (target / name).is_file()]
+        _swap(names, retired, new, target, old)
 
 
 def write_text(path: StrPath, text: str) -> None:
@@ -107,10 +111,10 @@ def _settle(new: Path, target: Path) -> None:
         shutil.copymode(target, new)
 
 
-def _swap(names: list[str], new: Path, target: Path, old: Path) -> None:
+def _swap(names: list[str], retired: list[str], new: Path, target: Path, old: Path) -> None:
     """All old files leave before a new one arrives, so not even a kill can mix two runs."""
     try:
-        for name in names:
+        for name in names + retired:
             if os.path.lexists(target / name):
                 (target / name).replace(old / name)
         for name in names:

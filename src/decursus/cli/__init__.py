@@ -27,6 +27,7 @@ from decursus.cli.tadpole import tadpole
 from decursus.cli.trial import trial
 
 COMMANDS = (demo, fit, forecast, simulate, evaluate, trial, tadpole, import_leaspy)
+_STOPS = [each for each in signal.Signals if each.name in {"SIGTERM", "SIGHUP"}]
 
 # Plain help loads faster, and leaves brackets in users' text alone.
 app = typer.Typer(
@@ -63,8 +64,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    # Unwind on a polite kill as on Ctrl-C, so that unfinished files are removed.
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Unwind on a polite kill or a closed terminal as on Ctrl-C, so that unfinished files are
+    # removed. What `nohup` ignores stays ignored.
+    stops = [each for each in _STOPS if signal.getsignal(each) == signal.SIG_DFL]
+    for stop in stops:
+        signal.signal(stop, lambda number, _: sys.exit(128 + number))
     try:
         app(arguments, prog_name="decursus")
     except InputError as error:
@@ -74,7 +78,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except MemoryError:
         _fail("Out of memory. Close other programs, or use fewer rows or markers.")
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for stop in stops:
+            signal.signal(stop, signal.SIG_DFL)
 
 
 def _fail(message: str) -> None:

@@ -104,7 +104,7 @@ def parse_numbers(
 def read_numbers(
     column: pd.Series, *, decimal: str | None = None, codes: Sequence[float | str] = ()
 ) -> Numbers:
-    """Like `parse_numbers`, but anything unreadable is an error. Answers of yes or no are 1 or 0."""
+    """Like `parse_numbers`, but anything unreadable is an error. Yes and no are 1 and 0."""
     values, censored, wrong = parse_numbers(column, decimal=decimal, codes=codes)
     if not wrong.any():
         return Numbers(values, censored, wrong)

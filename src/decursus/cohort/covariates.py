@@ -34,8 +34,9 @@ def read_covariate(
 def read_groups(column: pd.Series, codes: Sequence[float | str] = ()) -> pd.Series:
     """Labels as text, NaN where missing."""
     text, words = cells.as_label(column), cells.as_words(codes)
-    # "None" and "unknown" are as likely to be groups as to be gaps.
-    group = text.str.lower().isin(["none", "unknown"]) & ~text.isin(words)
+    # "None" and "unknown" are as likely to be groups as to be gaps, and so is "-" beside "+".
+    meant = ["none", "unknown", *["-", "–"] * bool((text == "+").any())]
+    group = text.str.lower().isin(meant) & ~text.isin(words)
     absent = cells.is_missing(text, words) & ~group.to_numpy(bool)
     return pd.Series(
         np.where(absent, np.nan, text.to_numpy(object)), dtype=object, name=column.name

@@ -106,7 +106,7 @@ def _mend(number: int, row: str, delimiter: str, width: int) -> list[str]:
     if any(cell.strip() for cell in cells[width:]):
         raise InputError(
             f"Row {number} has {len(cells)} cells, and the header has {width}. Give every column "
-            f"a name, and put quotes around cells that contain {delimiter!r}."
+            f"a name (in R, row.names=FALSE), and put quotes around cells with {delimiter!r}."
         )
     return (cells + [""] * width)[:width]
 

@@ -168,6 +168,11 @@ def _numeric_columns(
     numeric = (name for name in others if _holds_numbers(column(table, name), codes))
     chosen = tuple(islice(numeric, MAX_MARKERS + 1))  # enough to refuse the table
     skipped = [name for name in others if name not in chosen]
+    if skipped and not chosen:
+        raise InputError(
+            f"There are no markers, since these columns are not numbers: {listed(skipped)}. "
+            "Write the markers as plain numbers, without units."
+        )
     return chosen, [f"Left out columns that are not numbers: {listed(skipped)}."] * bool(skipped)
 
 

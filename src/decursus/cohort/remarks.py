@@ -10,7 +10,7 @@ from decursus.cohort import cells
 from decursus.cohort.columns import column
 from decursus.cohort.layout import Layout
 
-_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average", "median")
+_SUMMARY = r"(?:(?:grand )?totals?|sum|mean|average|median|sd|std|min|max|count|n):?"
 _REMARK = r"^[-=_.`~\x1a]*$|^[#*`]|\S\s+\S+\s+\S|:\s"
 
 
@@ -19,11 +19,11 @@ def without_remarks(
 ) -> tuple[pd.DataFrame, list[str]]:
     """The rows of data, and notes on any others that held a time or a value."""
     label, time = column(table, layout.subject[0]), column(table, layout.visit_time)
-    last = cells.as_text(label.iloc[-5:])
-    total = last.str.lower().str.rstrip(":").isin(_TOTALS).to_numpy(bool)
+    last = cells.as_text(label.iloc[-12:])
+    total = _summaries(last)
     notes = [f"Left out row {row} ({text}), as a summary." for row, text in last[total].items()]
     keep = np.ones(len(table), bool)
-    keep[-5:] = ~total
+    keep[-len(last) :] = ~total
 
     untimed = np.flatnonzero(cells.is_blank(time))
     remarks = untimed[cells.as_text(label.iloc[untimed]).str.contains(_REMARK).to_numpy(bool)]
@@ -38,10 +38,20 @@ def without_remarks(
     return (table if keep.all() else table[keep]), notes
 
 
+def _summaries(labels: pd.Series) -> np.ndarray:
+    """Which of the last rows are statistics. Max or N with several rows, or alone, is a subject."""
+    words = labels.str.lower()
+    found = (words.str.fullmatch(_SUMMARY) & ~words.duplicated(keep=False)).to_numpy(bool)
+    return found & (~words[found].isin(["min", "max", "n", "sd"])).any()
+
+
 def _is_legend(top: pd.DataFrame, layout: Layout, markers: Sequence[str]) -> bool:
     """Whether the first row holds units or descriptions, where the next has a time."""
     time = cells.as_text(column(top, layout.visit_time))
     if time.str.contains(r"\d").tolist() != [False, True]:
+        return False
+    label, following = cells.as_text(column(top, layout.subject[0]))
+    if label == following or any(map(str.isdigit, label)):  # a subject's row, badly filled in
         return False
     first = pd.concat([time[:1], *(cells.as_text(column(top, name))[:1] for name in markers)])
     filled = first[~cells.is_missing(first, layout.missing)]

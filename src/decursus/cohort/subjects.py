@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from decursus.base.errors import InputError
+from decursus.base.errors import InputError, listed
 from decursus.cohort.cells import as_label
 from decursus.cohort.columns import column
 
@@ -62,14 +62,20 @@ def identifiers(labels: pd.DataFrame) -> np.ndarray:
 
 
 def per_subject(
-    values: pd.Series, subject: np.ndarray, ids: np.ndarray, *, remedy: str
+    cells: pd.Series, values: pd.Series, subject: np.ndarray, ids: np.ndarray, *, remedy: str
 ) -> pd.Series:
-    """The one value of each subject, which may stand on only some of their rows."""
+    """Each subject's one value, as read from `cells`. It may stand on only some of their rows."""
     groups = values.groupby(subject, observed=True)
     distinct = groups.nunique().to_numpy()
-    for wrong, problem in ((distinct > 1, "changes within"), (distinct == 0, "is missing for")):
-        if wrong.any():
-            raise InputError(f"Column {values.name!r} {problem} {named(ids[wrong])}. {remedy}")
+    if (distinct > 1).any():
+        rows = values[subject == np.argmax(distinct > 1)].dropna().drop_duplicates().index
+        raise InputError(
+            f"Column {values.name!r} changes within {named(ids[distinct > 1])}: the first has "
+            f"{listed(map(repr, as_label(cells.iloc[rows])), 3)}. {remedy}"
+        )
+    if (distinct == 0).any():
+        lacking = named(ids[distinct == 0])
+        raise InputError(f"Column {values.name!r} is missing for {lacking}. {remedy}")
     return groups.first().reset_index(drop=True)
 
 

@@ -32,7 +32,7 @@ def likely_codes(name: str, values: np.ndarray, *, signed: bool = False) -> Iter
     low, high = others.min(), others.max()
     codes, counts = np.unique(values[usual], return_counts=True)
     # A scale that runs on through −1, −2, −3 and −4 is only negative.
-    signed |= np.isin([-1, -2, -3, -4], codes).all()
+    signed |= bool(np.isin([-1, -2, -3, -4], codes).all())
     for code, count in zip(codes, counts, strict=True):
         far = max(low - code, code - high) > (high - low) / 2 and not (signed and -10 < code < 0)
         if far or (code < 0 <= low and not signed):
@@ -83,6 +83,18 @@ def repeated_rows(cohort: Cohort) -> Iterator[str]:
             f"{len(same):,} row(s) repeat the time and values of another, of "
             f"{named(cohort.ids[np.unique(cohort.subject[same])])}. They count as further "
             "measurements, so remove any that are copies."
+        )
+
+
+def shared_times(cohort: Cohort) -> Iterator[str]:
+    """Many rows that measure a marker again at once, as when a column names the test or the eye."""
+    tied = np.flatnonzero((np.diff(cohort.subject) == 0) & (np.diff(cohort.time) == 0))
+    again = (np.abs(cohort.values[tied] - cohort.values[tied + 1]) > 0).any(axis=1).sum()
+    if 3 * again > len(cohort.time):
+        yield (
+            f"{again:,} of {len(cohort.time):,} rows have the subject and time of another, and "
+            "count as repeated measurements. If a column tells them apart, add it to subject= "
+            "(--subject), or give each of its tests a column with pandas' pivot."
         )
 
 

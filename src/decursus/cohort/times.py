@@ -50,7 +50,7 @@ def read_origins(
     )
     values = pd.Series(read_clock(cells, layout, decimal), name=name)
     origins = per_subject(
-        values, subject, ids, remedy=f"Give each subject one {meaning}."
+        cells, values, subject, ids, remedy=f"Give each subject one {meaning}."
     ).to_numpy()
     if layout.birth and (unborn := clock < origins[subject]).any():
         raise InputError(

@@ -83,8 +83,9 @@ def _read_covariates(
     )
     found = {}
     for name in layout.covariates:
-        values = read_covariate(column(table, name), decimal=decimal, codes=layout.codes(name))
-        found[name] = subjects.per_subject(values, subject, ids, remedy=remedy)
+        entries = column(table, name)
+        values = read_covariate(entries, decimal=decimal, codes=layout.codes(name))
+        found[name] = subjects.per_subject(entries, values, subject, ids, remedy=remedy)
     return pd.DataFrame(found, index=pd.RangeIndex(len(ids)))
 
 
@@ -105,3 +106,4 @@ def _suspect(cohort: Cohort, clock: np.ndarray) -> Iterator[str]:
         if values.dtype.kind == "f":
             yield from suspicions.likely_codes(name, values.to_numpy())
     yield from suspicions.repeated_rows(cohort)
+    yield from suspicions.shared_times(cohort)

@@ -1,17 +1,19 @@
 """Excel and OpenDocument sheets as tables of text, in which fractions stay numbers."""
 
+from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from python_calamine import CalamineWorkbook
+from python_calamine import CalamineWorkbook, CellError
 
 from decursus.base.errors import InputError, unknown
 from decursus.cohort.cells import POINTS_MAY_GROUP
 from decursus.cohort.headers import Wanted, as_table, find_header
-from decursus.cohort.limits import HEADER_WITHIN
+from decursus.cohort.limits import HEADER_WITHIN, check_size
 
 
 def read_workbook(path: Path, wanted: Wanted, sheet: str | None) -> pd.DataFrame:
@@ -20,19 +22,16 @@ def read_workbook(path: Path, wanted: Wanted, sheet: str | None) -> pd.DataFrame
         book = CalamineWorkbook.from_filelike(file)
     if sheet is not None and sheet not in book.sheet_names:
         raise unknown("sheet", sheet, book.sheet_names)
-    sheets = {
-        name: book.get_sheet_by_name(name) for name in book.sheet_names if sheet in {None, name}
-    }
-    tops = {
-        name: [list(map(_text, row)) for row in each.to_python(False, nrows=HEADER_WITHIN)]
-        for name, each in sheets.items()
-        if each.height
-    }
-    name = _choose_sheet(path, tops, wanted)
-    header, names = find_header(tops[name], wanted)
-    records = enumerate(sheets[name].to_python(False)[header + 1 :], header + 2)
-    filled = {number: row for number, row in records if row.count("") < len(row)}
-    cells = [[row[position] for row in filled.values()] for position in names]
+    name = sheet or _choose_sheet(path, book, wanted)
+    records = _rows(book, name)
+    top = list(islice(records, HEADER_WITHIN))
+    if not top:
+        raise InputError(f"{path} is empty. It needs a header and then one row a visit.")
+    header, names = find_header([list(map(_text, row)) for row in top], wanted)
+    numbered = enumerate(chain(top[header + 1 :], records), header + 2)
+    filled = {n: [row[k] for k in names] for n, row in numbered if row.count("") < len(row)}
+    check_size(len(filled), len(names))
+    cells = [[row[k] for row in filled.values()] for k in range(len(names))]
     texts = [pa.array(map(_text, column), pa.large_string()) for column in cells]
     rows = np.fromiter(filled, int)
     table = as_table(texts, list(names.values()), rows)
@@ -47,12 +46,22 @@ def read_workbook(path: Path, wanted: Wanted, sheet: str | None) -> pd.DataFrame
     return table
 
 
-def _choose_sheet(path: Path, tops: dict[str, list[list[str]]], wanted: Wanted) -> str:
-    if not tops:
-        raise InputError(f"{path} is empty. It needs a header and then one row a visit.")
-    scores = {name: max(map(wanted.among, top)) for name, top in tops.items()}
-    best = [name for name in tops if scores[name] == max(scores.values())]
-    if len(best) > 1:
+def _rows(book: CalamineWorkbook, name: str) -> Iterator[list[Any]]:
+    """One at a time, since a stray cell can stretch a sheet over a million rows."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+    return sheet.iter_rows(preserve_errors=True) if sheet.height else iter(())
+
+
+def _choose_sheet(path: Path, book: CalamineWorkbook, wanted: Wanted) -> str:
+    """The one with most of the wanted columns."""
+    if len(book.sheet_names) == 1:
+        return book.sheet_names[0]
+    scores = {}
+    for name in book.sheet_names:
+        top = islice(_rows(book, name), HEADER_WITHIN)
+        scores[name] = max((wanted.among(map(_text, row)) for row in top), default=-1)
+    best = [name for name, score in scores.items() if score == max(scores.values())]
+    if len(best) > 1 and scores[best[0]] >= 0:
         raise InputError(
             f"{path} has several sheets that could be meant: {', '.join(best)}. Choose one, as in "
             f"sheet={best[0]!r} (--sheet), or save it as a file of its own."
@@ -61,4 +70,6 @@ def _choose_sheet(path: Path, tops: dict[str, list[list[str]]], wanted: Wanted) 
 
 
 def _text(cell: Any) -> str:
+    if isinstance(cell, CellError):  # #DIV/0! is a mistake to point out, not an empty cell
+        return cell.value
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)

@@ -1,15 +1,17 @@
 """model.json: versioned, checked on the way in, and free of any subject's data."""
 
+import json
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from decursus.base.errors import InputError
 from decursus.base.files import write_text
 from decursus.cohort import Layout
+from decursus.course.bending import MOST_CONTROL_POINTS
 from decursus.course.covariates import factors
 from decursus.course.fitted import Fitted, Record
 from decursus.course.frame import Frame
@@ -20,11 +22,15 @@ from decursus.geometry.layers import Layers
 from decursus.inference.density import flatten
 
 VERSION = 1
-MOST_BYTES = 200_000_000
+MOST_PARAMETERS = 5000  # their covariance is most of the file
+MOST_ENTRIES = MOST_PARAMETERS**2 + 2_000_000
+MOST_BYTES = 700_000_000
 
 UNLOGGED = ("level", "onset", "onset_by", "mixing", "shift_by")
 
-Matrix = list[list[float]]
+# Without stopping at the first, the list of a large array's errors could fill the memory.
+Vector = Annotated[list[float], Field(fail_fast=True)]
+Matrix = Annotated[list[Vector], Field(fail_fast=True)]
 
 
 class Header(BaseModel):
@@ -46,8 +52,8 @@ class ModelFile(Header):
     span: Matrix
     control_points: Matrix
     layers: list[Matrix]
-    parameters: dict[str, float | list[float] | Matrix | list[Matrix]]
-    covariance_root: list[list[float]]
+    parameters: dict[str, float | Vector | Matrix | list[Matrix]]
+    covariance_root: Matrix
 
 
 def write(path: str | PathLike, fitted: Fitted, record: Record | None) -> None:
@@ -71,16 +77,23 @@ def write(path: str | PathLike, fitted: Fitted, record: Record | None) -> None:
 
 def read(path: str | PathLike) -> tuple[Fitted, Record | None]:
     """The model in a file, or the reason why there is none."""
-    path = Path(path)
+    path = Path(path).expanduser()
     text = read_bytes(path)
     try:
-        version = Header.model_validate_json(text).version
+        # Pydantic's own parser ends the process when memory runs out.
+        entries = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise _damaged(path, f"not JSON: {error}") from None
+    if isinstance(entries, dict) and "leaspy_version" in entries:
+        raise InputError(f"{path} is Leaspy's. Convert it with import_leaspy (import-leaspy).")
+    try:
+        version = Header.model_validate(entries).version
         if version > VERSION:
             raise InputError(
                 f"{path} has format version {version}, from a newer decursus. This one reads up to "
                 f"version {VERSION}: upgrade it."
             )
-        content = ModelFile.model_validate_json(text)
+        content = ModelFile.model_validate(entries)
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"][:3])) or "text"
@@ -93,9 +106,24 @@ def read(path: str | PathLike) -> tuple[Fitted, Record | None]:
 
 def read_bytes(path: Path) -> bytes:
     """A model file's content, unless it is too large to be one."""
+    if not path.is_file():
+        hint = "Give the model.json in it" if path.is_dir() else "Check its name and folder"
+        raise InputError(f"There is no model file {str(path)!r}. {hint}.")
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path} is over {MOST_BYTES // 10**6} MB, more than any model needs.")
-    return path.read_bytes()
+    text = path.read_bytes()
+    if text.count(b",") > MOST_ENTRIES:
+        raise InputError(f"{path} has over {MOST_ENTRIES:,} entries, more than any model needs.")
+    return text
+
+
+def check_parameters(count: int) -> None:
+    """Refuse a model whose file could not be loaded again."""
+    if count > MOST_PARAMETERS:
+        raise InputError(
+            f"The model would have {count:,} parameters, and the limit is {MOST_PARAMETERS:,}. "
+            "Use fewer markers or sources, or preset='dcm' (--preset)."
+        )
 
 
 def _damaged(path: Path, cause: str) -> InputError:
@@ -115,6 +143,8 @@ def _assemble(content: ModelFile) -> Fitted:
     if not (span[0] < span[1]).all():
         raise ValueError("span is empty")
     if options.layers:
+        if len(content.control_points) > MOST_CONTROL_POINTS + 32:  # with their padding
+            raise ValueError("too many control points")
         centres = _array(
             "control_points", content.control_points, (len(content.control_points), size), 1e9
         )

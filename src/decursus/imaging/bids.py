@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from decursus.base.errors import InputError
+from decursus.base.errors import InputError, within
 from decursus.cohort.cells import as_text, is_missing
 from decursus.cohort.columns import column, find
 from decursus.cohort.tables import read_table
@@ -66,11 +66,9 @@ def bids_table(
 def _rows(path: Path, key: str) -> dict[str, dict[str, str]]:
     if not path.exists():
         return {}
-    try:
+    with within(path):
         table = read_table(path, expect=[key])
         labels = column(table, key)
-    except InputError as error:
-        raise InputError(f"In {path}: {error}") from None
     if labels.duplicated().any():
         raise InputError(f"{path} lists {labels[labels.duplicated()].iloc[0]} twice. Keep one row.")
     prefix = f"{'sub' if key == 'participant_id' else 'ses'}-"

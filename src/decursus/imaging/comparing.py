@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from decursus.base.errors import InputError, unknown
+from decursus.base.errors import InputError, check_choice
 from decursus.base.files import StrPath
 from decursus.cohort.subjects import named
+from decursus.cohort.suspicions import lookalikes
 from decursus.imaging.contrasts import EFFECTS, Contrast, compare_chunk, conclude, run_tests
 from decursus.imaging.fitting import store_of
 from decursus.imaging.maps import Mask, file_label, joined
@@ -122,8 +123,7 @@ def compare(
 def _choose(kind: str, given: Sequence[str], known: tuple[str, ...]) -> tuple[str, ...]:
     given = [given] if isinstance(given, str) else given
     for name in given:
-        if name not in known:
-            raise unknown(kind, name, known)
+        check_choice(kind, name, known)
     return tuple(name for name in known if name in given)
 
 
@@ -146,8 +146,7 @@ def _read_groups(
             f"Give a column of 2 to {MOST_GROUPS}, and choose two with between= (--between A,B)."
         )
     for label in between or levels:
-        if label not in levels:
-            raise unknown(f"group in {name!r} named", label, levels)
+        check_choice(f"group in {name!r} named", label, levels)
         if scans.table["subject"][index == levels.index(label)].nunique() < 2:
             raise InputError(f"The group {label!r} has one subject, and a test needs two or more.")
     first, second = map(levels.index, between or levels)
@@ -174,6 +173,8 @@ def _notes(scans: Scans, contrast: Contrast, settings: Mapping[str, Any]) -> lis
     if (contrast.level < 0).any():
         lacking = scans.table["subject"][contrast.level < 0].unique()
         notes.append(f"Left out {named(lacking)}, with no {settings['group']!r}.")
+    for name in (settings["group"], *settings["covariates"]):
+        notes += lookalikes(name, read_labels(scans, name))
     if settings["covariates"] and "scans" in contrast.effects:
         notes.append("Cramér's test of the scans is not adjusted for covariates. The others are.")
     if 1 / (contrast.permutations + 1) > settings["level"]:

@@ -8,9 +8,9 @@ import pandas as pd
 from nibabel.affines import apply_affine
 from scipy import ndimage, sparse
 
-from decursus.base.errors import InputError
+from decursus.base.errors import InputError, within
 from decursus.base.files import StrPath
-from decursus.cohort.cells import read_numbers
+from decursus.cohort.cells import as_label, read_numbers
 from decursus.cohort.columns import column
 from decursus.cohort.tables import read_table
 from decursus.imaging.maps import Mask
@@ -44,14 +44,20 @@ def read_atlas(path: StrPath, names: StrPath | None, mask: Mask, on: Nifti) -> A
             f"{path} has {len(labels):,} values in the mask, and an atlas has 1 to "
             f"{MOST_REGIONS:,} whole numbers. Resample it by nearest neighbour."
         )
-    known = {}
-    if names is not None:
-        table = read_table(names, expect=("index", "name"))
-        numbers = read_numbers(column(table, "index")).values
-        known = dict(zip(numbers, column(table, "name"), strict=True))
+    known = {} if names is None else read_names(names)
     place = np.where(values == 0, -1, np.searchsorted(labels, values))
     spelled = [str(known.get(float(label), int(label))) for label in labels]
     return Atlas(labels.astype(int), spelled, place)
+
+
+def read_names(path: StrPath) -> dict[float, str]:
+    """The names of labels. Those that have none go by their number."""
+    with within(path):
+        table = read_table(path, expect=("index", "name"))
+        names = as_label(column(table, "name"))
+        filled = (names != "").to_numpy(bool)
+        numbers = read_numbers(column(table, "index")[filled]).values
+    return dict(zip(numbers.tolist(), names[filled], strict=True))
 
 
 def region_means(store: Store, atlas: Atlas, work: Workspace) -> np.ndarray:

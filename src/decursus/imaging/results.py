@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from decursus.base.errors import InputError
-from decursus.base.files import FORMULA, StrPath, publish, write_table, write_text
+from decursus.base.files import ESCAPED, StrPath, publish, write_table, write_text
 from decursus.imaging.grids import Grid
 from decursus.imaging.nifti import open_nifti
 from decursus.imaging.tasks import Saved, Workspace
@@ -64,7 +64,7 @@ class Results:
         table = pd.read_csv(
             self.folder / f"{name}.csv", dtype=labels, keep_default_na=False, na_values=[""]
         )
-        return table.replace(f"^'({FORMULA})", r"\1", regex=True)
+        return table.replace(ESCAPED, r"\1", regex=True)
 
     def earlier(self) -> "Results | None":
         """The step whose results these were made from, if they are still there."""
@@ -136,7 +136,8 @@ class Destination:
     ) -> Results:
         """Replace all earlier results, and clear the work but for the folder `keep`."""
         before = self._before()
-        with publish(self.folder) as new:
+        earlier = [REPORT, *(before.record["files"] if before else ())]
+        with publish(self.folder, retire=[Path(name).name for name in earlier]) as new:
             for file in (file for each in saved for file in each.files()):
                 shutil.copyfile(file, new / file.name)
             for name, table in tables.items():
@@ -144,8 +145,6 @@ class Destination:
             files = sorted(file.name for file in new.iterdir())
             about = {"command": self.command, "version": version("decursus")}
             _write_record(new, {**about, **record, "files": files})
-            for name in {REPORT, *(before.record["files"] if before else ())} - set(files):
-                (self.folder / Path(name).name).unlink(missing_ok=True)
         return self._tidy(keep)
 
     def refresh(

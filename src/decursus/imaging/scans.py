@@ -11,8 +11,9 @@ import pandas as pd
 
 from decursus.base.errors import InputError
 from decursus.cohort import read_cohort
-from decursus.cohort.cells import as_text, decimal_mark, is_missing, is_numeric, read_numbers
-from decursus.cohort.columns import column, find, fold
+from decursus.cohort.cells import TEXT, as_text, decimal_mark, is_missing
+from decursus.cohort.columns import check_role, column, find, fold
+from decursus.cohort.covariates import read_covariate, read_groups
 from decursus.cohort.subjects import named
 from decursus.cohort.tables import Source, read_table
 from decursus.imaging.bids import bids_table
@@ -116,11 +117,7 @@ def read_scans(
 
 def _read(table: pd.DataFrame, folder: Path, names: tuple[str, ...], spelling: Any) -> Scans:
     for role, name in zip(ROLES, names, strict=True):
-        if not find(table.columns, name):
-            raise InputError(
-                f"The list of scans has no column {name!r}. Name its {role} column with {role}= "
-                f"(--{role}), from: {', '.join(table.columns[:20])}."
-            )
+        check_role(table, name, role)
     paths = as_text(column(table, names[2]))
     absent = is_missing(paths)
     if (~absent).sum() < 2:
@@ -163,9 +160,7 @@ def _locate(folder: Path, text: str) -> Path:
 
 def read_labels(scans: Scans, name: str) -> pd.Series:
     """A column as text for each scan. A subject's one value need not be on all their rows."""
-    text = as_text(column(scans.table, name))
-    # "None" is as likely to be a group as to be a gap.
-    text = text.mask(is_missing(text) & (text.str.lower() != "none"))
+    text = read_groups(column(scans.table, name)).astype(TEXT)
     own = text.groupby(scans.subject)
     return text.fillna(own.transform("first").where(own.transform("nunique") == 1))
 
@@ -180,9 +175,10 @@ def read_covariates(scans: Scans, names: Sequence[str]) -> pd.DataFrame:
             raise InputError(f"Column {name!r} is missing for {named(lacking)}. Fill it in.")
         if text.nunique() == 1:
             raise InputError(f"Column {name!r} is the same for all. Leave it out.")
-        if is_numeric(text) and not text.str.contains("[<>≤≥]").any():
-            numbers = text.set_axis("of " + scans.table["subject"])
-            columns[name] = read_numbers(numbers, decimal=decimal_mark([text])).values
+        cells = text.set_axis("of " + scans.table["subject"])
+        values = read_covariate(cells, decimal=decimal_mark([text]))
+        if values.dtype.kind == "f":
+            columns[name] = values.to_numpy()
         else:
             levels = sorted(text.unique())[1:]
             columns |= {f"{name}={level}": (text == level).to_numpy(float) for level in levels}

@@ -1,0 +1,74 @@
+"""A command that is stopped, or runs out of room, leaves earlier results as they were."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+
+# A command of its own, so that the fault strikes at a known moment: with one of two files written.
+COMMAND = """
+import sys
+from pathlib import Path
+from decursus.base.files import publish, write_text
+from decursus.cli import app, main
+
+@app.command()
+def work():
+    with publish("out") as folder:
+        write_text(folder / "a", "new")
+        print("halfway", flush=True)
+        exec(sys.stdin.readline())
+        write_text(folder / "b", "new" * 1000)
+
+main(["work"])
+"""
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
+
+
+@pytest.fixture
+def halfway(tmp_path):
+    (tmp_path / "out").mkdir()
+    for name in "ab":
+        (tmp_path / "out" / name).write_text("old")
+    # A test runner in the background may have been told to ignore these.
+    heed = "import signal as s; s.signal(s.SIGINT, s.default_int_handler); s.signal(1, s.SIG_DFL)"
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    arguments = [sys.executable, "-c", heed + COMMAND]
+    with subprocess.Popen(arguments, cwd=tmp_path, text=True, **pipes) as process:
+        assert process.stdout.readline() == "halfway\n"
+        yield process
+
+
+def left(tmp_path, pattern="*"):
+    files = (tmp_path / "out").glob(pattern)
+    return {file.name: file.is_file() and file.read_text() for file in files}
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_a_stop_is_quiet_and_leaves_nothing_behind(halfway, tmp_path, name):
+    halfway.send_signal(getattr(signal, name))
+    assert halfway.wait(30) == 128 + getattr(signal, name)
+    assert "Traceback" not in halfway.stderr.read()
+    assert left(tmp_path) == {"a": "old", "b": "old"}
+
+
+def test_a_kill_leaves_the_earlier_results(halfway, tmp_path):
+    halfway.kill()
+    halfway.wait(30)
+    assert left(tmp_path, "[!.]*") == {"a": "old", "b": "old"}
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (100, 100))", "out: File too large."),
+        ("bytearray(2**60)", "Out of memory."),
+    ],
+)
+def test_a_lack_of_room_is_one_message(halfway, tmp_path, fault, message):
+    errors = halfway.communicate(fault + "\n", 30)[1]
+    assert (halfway.returncode, errors.count("\n")) == (1, 1)
+    assert errors.startswith(f"Error: {message}")
+    assert left(tmp_path) == {"a": "old", "b": "old"}
