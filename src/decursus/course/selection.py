@@ -1,14 +1,15 @@
 """The choices that `auto` leaves to the data: how many sources, and whether joint layers."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 
 from decursus.course.density import Course
 from decursus.course.priors import pose
-from decursus.course.trajectory import centred, orthogonal
-from decursus.inference.curvature import inverse_root
+from decursus.course.trajectory import LOADINGS, centred, orthogonal
 from decursus.inference.density import Parameters, flatten, unflatten
+from decursus.inference.likelihood import marginal_likelihood
 from decursus.inference.problem import Problem
 from decursus.inference.saem import Ascent
 from decursus.inference.scores import advance, all_scores, resume
@@ -20,21 +21,31 @@ DECISIVE, WORTHWHILE = 8.0, 0.1
 
 
 def needed_sources(ascent: Ascent) -> int:
-    """The principal sources whose variance stands clear of its standard error.
+    """The principal sources that raise the likelihood by more than BIC charges for them.
 
-    The bar rises with the number of directions from which chance could pick the largest.
+    The other parameters stay as they are, so a doubtful source is kept. Wald tests would drop
+    real ones, since a loading's error is far from Gaussian.
     """
-    theta, speed = ascent.theta, np.exp(ascent.theta["log_speed"])[:, None, None]
-    loadings = _loadings({name: x[..., None] for name, x in theta.items()}, speed)[..., 0]
-    root = _loadings(unflatten(inverse_root(ascent.curvature), theta), speed)
-    left, sizes, right = np.linalg.svd(loadings, full_matrices=False)
-    errors = np.linalg.norm(np.einsum("kj,ksp,js->jp", left, root, right), axis=1)
-    room = len(loadings) - 1 - np.arange(len(sizes))
-    return int(np.sum(sizes / (2 * errors) > np.sqrt(2 * room)))
+    problem, theta = ascent.problem, ascent.theta
+    loadings = _loadings(theta)
+    axes = np.linalg.svd(loadings, full_matrices=False).Vh
+
+    def log_likelihood(count: int) -> float:
+        kept = {k: theta[k] @ axes[:count].T @ axes[:count] for k in theta.keys() & LOADINGS}
+        walks = [walk._replace(rng=deepcopy(walk.rng)) for walk in ascent.walks]  # the same draws
+        return marginal_likelihood(problem.model, theta | kept, walks, most=2).by_subject.sum()
+
+    full, charge = log_likelihood(len(axes)) if len(axes) else 0.0, 0.0
+    for count in range(len(axes), 0, -1):
+        charge += (len(loadings) - count) * np.log(problem.size) / 2
+        if full - log_likelihood(count - 1) > charge:
+            return count
+    return 0
 
 
-def _loadings(theta: Parameters, speed: np.ndarray) -> np.ndarray:
+def _loadings(theta: Parameters) -> np.ndarray:
     """How far each source shifts each marker, and how far it speeds it on in a unit of stage."""
+    speed = np.exp(theta["log_speed"])[:, None]
     shifts = orthogonal(theta["mixing"], speed)
     if "tempo" not in theta:
         return shifts

@@ -15,6 +15,7 @@ from decursus.inference.density import Parameters, flatten
 
 PIECES = 16  # of a marker's warp
 BUMPS = 6  # in the bend that one marker gives another
+LOADINGS = {"mixing", "tempo", "pace_with"}  # the parameters whose last axis is the sources
 
 
 class Path(NamedTuple):
@@ -143,7 +144,7 @@ def idle_changes(theta: Parameters, velocity: np.ndarray, others: list[Parameter
         for name in sorted(theta.keys() & {"mixing", "shift_by"})
         for column in np.eye(theta[name].shape[1])
     ]
-    loadings = theta.keys() & {"mixing", "tempo", "pace_with"}
+    loadings = theta.keys() & LOADINGS
     changes += [
         {name: theta[name] @ (np.outer(a, b) - np.outer(b, a)) for name in loadings}
         for a, b in combinations(np.eye(theta["mixing"].shape[1]), 2)

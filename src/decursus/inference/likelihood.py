@@ -17,7 +17,6 @@ from decursus.inference.scores import Walk
 POINTS = 256  # in one lattice
 SCALE, STRETCH = 0.65, 0.3  # proposals are SCALE sinh(STRETCH × logistic) / STRETCH posterior SDs
 TOLERANCE = 0.25  # Monte Carlo error for up to a thousand subjects; it grows as √n from there
-MOST_ROUNDS = 48
 
 
 class Likelihood(NamedTuple):
@@ -27,8 +26,10 @@ class Likelihood(NamedTuple):
     error: float
 
 
-def marginal_likelihood(model: Density, theta: Parameters, walks: list[Walk]) -> Likelihood:
-    """Integrate out the effects, spending more lattices on the blocks that need them."""
+def marginal_likelihood(
+    model: Density, theta: Parameters, walks: list[Walk], *, most: int = 48
+) -> Likelihood:
+    """Integrate out the effects, spending up to `most` lattices on the blocks that need them."""
     model, packed = jax.device_put(model), pack(theta)
     subjects = sum(len(walk.part.members) for walk in walks)
     allowance = TOLERANCE**2 / min(len(walks), len(walks) * 1000 / subjects)
@@ -45,11 +46,11 @@ def marginal_likelihood(model: Density, theta: Parameters, walks: list[Walk]) ->
             top = weights.max(axis=0)
             estimate = volume + top + np.log(np.exp(weights - top).sum(axis=0))
             rounds.append(estimate[: len(walk.part.members)])
-            if len(rounds) < 3:
+            if len(rounds) < min(3, most):
                 continue
             log_mean = np.logaddexp.reduce(rounds) - np.log(len(rounds))
             variance = np.exp(rounds - log_mean).var(axis=0, ddof=1) / len(rounds)
-            if variance.sum() < allowance or len(rounds) == MOST_ROUNDS:
+            if variance.sum() < allowance or len(rounds) == most:
                 return log_mean + variance / 2, variance.sum()  # the log of a mean is biased low
 
     values, variances = zip(*in_parallel(integrate, walks), strict=True)
