@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from browser import CHROMIUM, visit
+from markupsafe import escape
 from simulated import cohort_table
 
 import decursus as dc
@@ -15,6 +16,7 @@ from decursus import report
 from decursus.cli.output import write_fit
 from decursus.course.options import PARTS
 from decursus.report import words
+from decursus.report.page import render_report
 
 MARKERS = ["<img src=x>", r"$\nope{$ & $", "=1+1"]
 TIME, GROUP, UNIT = "<i>$t_$", "<u>$^$", "</text>$_$"
@@ -33,7 +35,7 @@ def odd():
     table = table.rename(
         columns=dict(zip(["TIME", "y0", "y1", "y2"], [TIME, *MARKERS], strict=True))
     )
-    options = {"time": TIME, "markers": MARKERS, "covariates": "arm", "units": {"=1+1": UNIT}}
+    options = {"time": TIME, "markers": MARKERS, "covariates": "arm", "units": {MARKERS[0]: UNIT}}
     cohort = dc.read_cohort(table, **options)
     return dc.fit(cohort, preset="dcm", sources=1, warp=True, iterations=20), cohort
 
@@ -113,6 +115,12 @@ def test_every_figure_names_its_units_and_draws_a_dollar_as_a_dollar(odd):
             assert plot.get_xlabel()
 
 
+def test_the_page_has_the_verdicts_of_the_public_checks(odd, folder):
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    for check in (report.predictive_check, report.residual_check):
+        assert str(escape(words.verdict_of(check(*odd)))) in page
+
+
 def test_a_notebook_keeps_text_as_text(odd):
     html = odd[0]._repr_html_()
     assert "&lt;img src=x&gt;" in html
@@ -130,7 +138,7 @@ def test_the_methods_name_each_part_that_is_on(model, part):
 @pytest.mark.slow
 def test_the_page_stops_growing_with_the_cohort(model):
     sizes = [
-        len(report.render_report(model, model.simulate(subjects=n, visits=3)).encode())
+        len(render_report(model, model.simulate(subjects=n, visits=3)).encode())
         for n in (2000, 100_000)
     ]
     assert sizes[1] < min(1.1 * sizes[0], 5e6)
@@ -138,7 +146,7 @@ def test_the_page_stops_growing_with_the_cohort(model):
 
 def test_a_model_without_a_record_has_a_report_for_one_visit(model, table):
     imported = dc.Model(replace(model.fitted, root=model.fitted.root[:, :0]), None)
-    page = report.render_report(imported, table[:1])
+    page = render_report(imported, table[:1])
     assert "estimated by other software" in page
     assert "figure-traces" not in page
     assert not re.search(r"\bnan\b", page)

@@ -10,7 +10,7 @@ from simulated import cohort_table, read, two_steps, with_dropout, with_outliers
 import decursus as dc
 from decursus.report import plot_check
 from decursus.studies.checks import compare, normal_between, predictive_check, residual_check
-from decursus.studies.dropout import logistic_regression
+from decursus.studies.logistic import logistic_regression
 
 
 def fit(table):
@@ -76,7 +76,7 @@ def test_the_regression_of_dropout_matches_statsmodels():
     design = sm.add_constant(rng.standard_normal((5000, 2)))
     happened = rng.logistic(size=5000) < design @ [-1, 0.5, 0]
     expected = sm.Logit(happened, design).fit(disp=False)
-    found = logistic_regression(design, happened)
+    found = logistic_regression(design, happened, 0)
     assert np.array(found) == pytest.approx(np.array([expected.params, expected.bse]), abs=1e-3)
 
 

@@ -36,14 +36,16 @@ def write_fit(
     folder: Path, model: "Model", cohort: "Cohort", *, title: str, ids: bool = False
 ) -> None:
     """Write `FIT_FILES`."""
-    subjects = model.subjects(cohort)
+    from decursus.course.subjects import place
+
+    placement = place(model.fitted, model.read(cohort))
     model.save(folder / "model.json")
     write_table(model.parameters.rename_axis("name"), folder / "parameters.csv")
-    write_table(subjects, folder / "subjects.csv")
+    write_table(placement.table, folder / "subjects.csv")
     with _uncollected():
-        from decursus.report import render_report
+        from decursus.report.page import render_report
 
-        page = render_report(model, cohort, subjects, title=title, ids=ids)
+        page = render_report(model, cohort, placement, title=title, ids=ids)
     write_text(folder / "report.html", page)
 
 

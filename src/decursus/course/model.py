@@ -85,7 +85,7 @@ class Model:
 
     def subjects(self, history: History, *, level: float = 0.9, seed: int = 0) -> pd.DataFrame:
         """Each subject's onset, pace and shifts: posterior medians and intervals."""
-        return subjects.place(self.fitted, self.read(history), level=level, seed=seed)
+        return subjects.place(self.fitted, self.read(history), level=level, seed=seed).table
 
     def forecast(
         self,

@@ -85,7 +85,14 @@ def quantiles(draws: np.ndarray, level: float) -> np.ndarray:
     return np.sort(draws)[..., ranks].swapaxes(-1, -2)
 
 
-def place(fitted: Fitted, history: Cohort, *, level: float, seed: int) -> pd.DataFrame:
+class Placement(NamedTuple):
+    """Subjects' table, and one posterior draw of each: (stage, pace and sources, subjects)."""
+
+    table: pd.DataFrame
+    draw: np.ndarray
+
+
+def place(fitted: Fitted, history: Cohort, *, level: float = 0.9, seed: int = 0) -> Placement:
     """Onset, pace and shifts. A shift is how far a marker is from typical at onset."""
     stage = fitted.onset_stage().astype(np.float32)
 
@@ -93,16 +100,19 @@ def place(fitted: Fitted, history: Cohort, *, level: float, seed: int) -> pd.Dat
         onset = posterior.effects.time_at(stage)
         at_onset = fitted.course.expected(posterior.theta, posterior.effects, onset)
         draws = np.stack([onset, posterior.effects.pace, *at_onset])
-        return posterior.members, quantiles(draws, level)
+        own = posterior.effects
+        last = np.stack([own.stage, own.pace, *own.sources])[:, None, :, -1].repeat(3, axis=1)
+        return posterior.members, np.concatenate([quantiles(draws, level), last])
 
-    onset, pace, *at_onset = summarise_posteriors(summary, fitted, history, seed=seed, draws=512)
+    results = summarise_posteriors(summary, fitted, history, seed=seed, draws=512)
+    (onset, pace, *at_onset), last = np.split(results, [2 + len(fitted.markers)])
     found = {"onset": fitted.clock.inverse(onset), "pace": pace.astype(float)}
     if len(fitted.markers) > 1:
         shifts = fitted.to_table(np.array(at_onset)) - fitted.to_table(fitted.typical(stage))
         for marker, shift in zip(fitted.markers, shifts, strict=True):
             found[f"shift_{marker}"] = in_order(shift)
     columns = {name + side: x[i] for name, x in found.items() for i, side in enumerate(SIDES)}
-    return pd.DataFrame({"subject": history.ids} | columns)
+    return Placement(pd.DataFrame({"subject": history.ids} | columns), last[:, 0])
 
 
 def in_order(triple: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from decursus.report.checks import plot_check
 from decursus.report.course import plot_course, plot_curves, plot_layers, plot_order, plot_tube
 from decursus.report.estimates import plot_effects, plot_traces
 from decursus.report.forecast import plot_forecast
-from decursus.report.page import render_report, write_report
+from decursus.report.page import write_report
 from decursus.report.subjects import plot_cohort, plot_realigned, plot_subjects
 from decursus.studies.checks import predictive_check, residual_check
 
@@ -22,7 +22,6 @@ __all__ = [
     "plot_traces",
     "plot_tube",
     "predictive_check",
-    "render_report",
     "residual_check",
     "write_report",
 ]

@@ -4,28 +4,28 @@ from base64 import b64encode
 from io import BytesIO
 from os import PathLike
 
-import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from decursus.base.files import write_text
 from decursus.course import summary
 from decursus.course.model import History, Model
+from decursus.course.subjects import Placement
 from decursus.report import words
 from decursus.report.checks import plot_check
 from decursus.report.course import plot_course, plot_curves, plot_order, times
 from decursus.report.estimates import plot_effects, plot_traces
 from decursus.report.subjects import (
     attendance,
+    draw_realigned,
+    draw_subjects,
     measured,
     placed,
     plot_cohort,
-    plot_realigned,
-    plot_subjects,
     realigned,
 )
 from decursus.report.svg import inline
-from decursus.studies.checks import COPIES, Check, predictive_check, residual_check
+from decursus.studies.checks import COPIES, Check, predictive_check, residuals_about
 from decursus.studies.curves import order_of_change
 
 MOST_COURSES, MOST_DETAILS = 60, 8  # markers whose course is drawn, and that get the other plots
@@ -46,19 +46,19 @@ def write_report(
 def render_report(
     model: Model,
     history: History,
-    subjects: pd.DataFrame | None = None,
+    placement: Placement | None = None,
     *,
     title: str = "Disease course",
     ids: bool = False,
 ) -> str:
-    """The report as HTML. `subjects` is `model.subjects(history)`, if it is at hand."""
+    """The report as HTML. With the `placement` of this history, it samples no posterior."""
     fitted, cohort = model.fitted, model.read(history)
-    part, subjects = placed(model, cohort, subjects)
+    part, (subjects, draw) = placed(model, cohort, placement)
     span = realigned(part, subjects)[1]
     order = order_of_change(fitted, times(fitted, span))
     checks = {
         "predictive": predictive_check(model, cohort),
-        "residual": residual_check(model, cohort),
+        "residual": residuals_about(fitted, part, draw),
     }
     courses, details = model.markers[:MOST_COURSES], measured(part)[:MOST_DETAILS]
     table, effects = model.parameters, model.effects
@@ -66,8 +66,8 @@ def render_report(
         "cohort": plot_cohort(cohort),
         "course": plot_course(model, span, markers=courses),
         "order": order.index.isin(courses).sum() > 1 and plot_order(model, span, markers=courses),
-        "realigned": plot_realigned(model, part, subjects, markers=details),
-        "subjects": plot_subjects(model, part, subjects, ids=ids),
+        "realigned": draw_realigned(fitted, part, subjects, details),
+        "subjects": draw_subjects(fitted, part, subjects, ids),
         "effects": not effects.empty and plot_effects(model),
         "curves": words.is_learned(model) and plot_curves(model, span, markers=details),
         "traces": model.record and plot_traces(model),

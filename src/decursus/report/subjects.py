@@ -11,6 +11,7 @@ from decursus.cohort import Cohort
 from decursus.course.fitted import Fitted
 from decursus.course.model import History, Model
 from decursus.course.simulation import draw_effects
+from decursus.course.subjects import Placement, place
 from decursus.report.canvas import (
     BLUE,
     GREY,
@@ -38,17 +39,17 @@ SUBJECT: Style = {"color": "#6b7480", "linewidth": 0.6, "alpha": 0.45}
 
 
 def placed(
-    model: Model, history: History, subjects: pd.DataFrame | None
-) -> tuple[Cohort, pd.DataFrame]:
-    """The cohort, or a random part of a large one, with its rows of `model.subjects`."""
+    model: Model, history: History, placement: Placement | None = None
+) -> tuple[Cohort, Placement]:
+    """The cohort, or a random part of a large one, with its part of the cohort's placement."""
     cohort = model.read(history)
     if not len(cohort.time):
         raise InputError("The table has no measurement to draw. Add visits.")
-    if subjects is not None and not np.array_equal(subjects.get("subject", ()), cohort.ids):
-        raise InputError("subjects must be model.subjects(history) of this history. Leave it out.")
     rows = some_subjects(cohort, MOST_PLACED, np.inf)
     part, kept = cohort.take(rows), np.unique(cohort.subject[rows])
-    return part, model.subjects(part) if subjects is None else subjects.iloc[kept]
+    if placement is None:
+        return part, place(model.fitted, part)
+    return part, Placement(placement.table.iloc[kept], placement.draw[:, kept])
 
 
 def realigned(cohort: Cohort, subjects: pd.DataFrame) -> tuple[np.ndarray, tuple[float, float]]:
@@ -88,14 +89,16 @@ def plot_cohort(cohort: Cohort) -> Figure:
     return figure
 
 
-def plot_realigned(
-    model: Model, history: History, subjects: pd.DataFrame | None = None, *, markers: Markers = None
-) -> Figure:
-    """Subjects as they were seen, and then moved by their onset and stretched by their pace.
+def plot_realigned(model: Model, history: History, *, markers: Markers = None) -> Figure:
+    """Subjects as they were seen, and then moved by their onset and stretched by their pace."""
+    cohort, placement = placed(model, history)
+    return draw_realigned(model.fitted, cohort, placement.table, markers)
 
-    `subjects` is `model.subjects(history)`, for those who have it already.
-    """
-    fitted, (cohort, subjects) = model.fitted, placed(model, history, subjects)
+
+def draw_realigned(
+    fitted: Fitted, cohort: Cohort, subjects: pd.DataFrame, markers: Markers
+) -> Figure:
+    """`plot_realigned`, of subjects who are placed already."""
     since, span = realigned(cohort, subjects)
     grid = times(fitted, span)
     course = typical_course(fitted, grid)
@@ -137,14 +140,17 @@ def _lines(plot: Axes, who: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
         plot.plot(x[alone], y[alone], ".", markersize=3, markeredgewidth=0, **SUBJECT)
 
 
-def plot_subjects(
-    model: Model, history: History, subjects: pd.DataFrame | None = None, *, ids: bool = False
-) -> Figure:
+def plot_subjects(model: Model, history: History, *, ids: bool = False) -> Figure:
     """Onset against pace, and how far the estimates of each are shrunk towards the typical value.
 
     Shrinkage is 1 − SD of the estimates / SD in the population. `ids` names the extreme subjects.
     """
-    fitted, (cohort, subjects) = model.fitted, placed(model, history, subjects)
+    cohort, placement = placed(model, history)
+    return draw_subjects(model.fitted, cohort, placement.table, ids)
+
+
+def draw_subjects(fitted: Fitted, cohort: Cohort, subjects: pd.DataFrame, ids: bool) -> Figure:
+    """`plot_subjects`, of subjects who are placed already."""
     estimates = np.array([subjects.onset, np.log2(subjects.pace)])
     population = _population(fitted, cohort)
     shrinkage = 1 - estimates.std(axis=1) / population.std(axis=1)

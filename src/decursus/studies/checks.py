@@ -14,10 +14,9 @@ from decursus.course.effects import Effects
 from decursus.course.fitted import Fitted
 from decursus.course.model import History, Model
 from decursus.course.simulation import draw_effects, observe
-from decursus.course.subjects import Posterior, single, summarise_posteriors
+from decursus.course.subjects import place, single
 from decursus.inference.blocks import in_parallel
 from decursus.inference.density import Subjects, on_lanes, starts
-from decursus.inference.sampler import CHAINS
 from decursus.studies.dropout import with_dropout
 
 PERCENTILES = (10, 50, 90)
@@ -116,14 +115,15 @@ def residual_check(model: Model, history: History, *, seed: int = 0) -> Check:
     Residuals about a subject's best curve are too small. About one draw from their posterior they
     have exactly the law of the noise, even if those with bad scores leave the study.
     """
-    fitted, cohort = model.fitted, _checked(model, history, seed)
+    cohort = _checked(model, history, seed)
+    return residuals_about(model.fitted, cohort, place(model.fitted, cohort, seed=seed).draw, seed)
+
+
+def residuals_about(fitted: Fitted, cohort: Cohort, draw: np.ndarray, seed: int = 0) -> Check:
+    """`residual_check`, for those who have `Placement.draw` already."""
+    rows = _affordable(cohort, seed)
+    cohort, drawn = cohort.take(rows), draw[:, np.unique(cohort.subject[rows]), None]
     subjects, rng = fitted.frame.encode(cohort), np.random.default_rng([seed, 3])
-
-    def last_draw(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
-        stage, pace, sources, _ = posterior.effects
-        return posterior.members, np.stack([stage, pace, *sources])[..., -1]
-
-    drawn = summarise_posteriors(last_draw, fitted, cohort, seed=seed, draws=CHAINS)[..., None]
     effects = Effects(drawn[0], drawn[1], drawn[2:], subjects.traits["regressors"][..., None])
     effects = effects.take(subjects.owner)
     scores = _normal_scores(fitted, subjects, effects, rng)
@@ -143,8 +143,8 @@ def compare(x: np.ndarray, values: np.ndarray, copies: np.ndarray) -> Bands:
     seen = ~np.isnan(values)
     x, together = x[seen], np.column_stack([values, copies])[seen].T
     count = np.clip(len(x) // FEWEST_IN_BIN, 1, MOST_BINS)
-    place = np.searchsorted(np.quantile(x, np.arange(1, count) / count), x)
-    bins = [place == each for each in np.unique(place)]
+    position = np.searchsorted(np.quantile(x, np.arange(1, count) / count), x)
+    bins = [position == each for each in np.unique(position)]
     found = np.stack([_percentiles(together[:, rows]) for rows in bins], axis=-1)
     beyond = int(LEVEL / 2 * len(found))
     lower, upper = np.sort(found, axis=0)[[beyond, -1 - beyond]]
@@ -177,8 +177,11 @@ def _checked(model: Model, history: History, seed: int) -> Cohort:
     cohort = model.read(history)
     if not len(cohort.time):
         raise InputError("The table has no measurement to check the model against. Add visits.")
-    most_visits = MOST_VALUES / len(cohort.markers)
-    return cohort.take(some_subjects(cohort, MOST_SUBJECTS, most_visits, seed))
+    return cohort.take(_affordable(cohort, seed))
+
+
+def _affordable(cohort: Cohort, seed: int) -> np.ndarray:
+    return some_subjects(cohort, MOST_SUBJECTS, MOST_VALUES / len(cohort.markers), seed)
 
 
 def _normal_scores(

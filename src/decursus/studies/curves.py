@@ -2,14 +2,13 @@
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import least_squares
 from scipy.special import expit, ndtri
 
 from decursus.course.fitted import Fitted
 from decursus.course.parameters import NUDGE
 from decursus.course.subjects import in_order, quantiles
-from decursus.course.trajectory import straighten
 from decursus.inference.density import flatten, on_lanes, unflatten
+from decursus.studies.logistic import logistic_regression
 
 DRAWS = 500
 Z_95 = ndtri(0.975)
@@ -77,14 +76,9 @@ def closest_logistic(fitted: Fitted, since: np.ndarray) -> np.ndarray:
     """The published model's shape, fitted to the typical course: (markers, times)."""
     stage = stage_at(fitted, since)
     design = np.column_stack([np.ones(len(since)), (since - since.mean()) / since.std()])
-
-    def closest(curve: np.ndarray) -> np.ndarray:
-        start = np.linalg.lstsq(design, straighten(curve, "logistic"))[0]
-        found = least_squares(lambda line: expit(design @ line) - curve, start, method="lm")
-        return expit(design @ found.x)
-
     curves = fitted.typical(stage)[..., 0].clip(0, 1)
-    return shown(fitted, np.array([closest(curve) for curve in curves]))
+    lines = np.array([logistic_regression(design, curve, 1e-6)[0] for curve in curves])
+    return shown(fitted, expit(lines @ design.T))
 
 
 def _nudged(fitted: Fitted, since: np.ndarray) -> np.ndarray:

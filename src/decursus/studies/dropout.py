@@ -5,11 +5,12 @@ If the ill leave sooner, the later simulated visits are too ill, even under the 
 """
 
 import numpy as np
-from scipy.special import expit, log_expit, ndtri
+from scipy.special import log_expit, ndtri
 
 from decursus.cohort import Cohort
 from decursus.course.fitted import Fitted
 from decursus.inference.density import starts
+from decursus.studies.logistic import logistic_regression
 
 CLEAR = ndtri(0.995)  # standard errors
 RIDGE = 0.25  # keeps the regression finite where all subjects leave at one visit
@@ -28,7 +29,7 @@ def with_dropout(
     last = np.diff(cohort.subject, append=-1) != 0
     ill = _illness(fitted, cohort, copies)
     design = np.column_stack([ill[:, 0], _schedule(cohort, counts)])
-    slopes, errors = logistic_regression(design, last)
+    slopes, errors = logistic_regression(design, last, RIDGE)
     if abs(slopes[0]) < CLEAR * errors[0]:
         return copies, 1.0
     odds = (design[:, 1:] @ slopes[1:])[:, None] + slopes[0] * ill[:, 1:]
@@ -38,16 +39,6 @@ def with_dropout(
     picks = np.repeat(np.indices(taken.shape)[1], taken.ravel()).reshape(taken.shape)
     picks = rng.permuted(picks, axis=1)[cohort.subject]
     return np.take_along_axis(copies, picks[None], axis=-1), float(np.exp(slopes[0]))
-
-
-def logistic_regression(design: np.ndarray, happened: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Slopes and their standard errors, by Newton's method."""
-    slopes = np.zeros(design.shape[1])
-    for _ in range(12):
-        chance = expit(design @ slopes)
-        information = design.T * (chance * (1 - chance)) @ design + RIDGE * np.eye(len(slopes))
-        slopes += np.linalg.solve(information, design.T @ (happened - chance) - RIDGE * slopes)
-    return slopes, np.sqrt(np.diag(np.linalg.inv(information)))
 
 
 def _illness(fitted: Fitted, cohort: Cohort, copies: np.ndarray) -> np.ndarray:
