@@ -75,7 +75,7 @@ def test_other_files_are_not_models(tmp_path, content):
 
 
 def test_a_folder_is_not_a_model(saved):
-    with pytest.raises(dc.InputError, match=r"Give the model\.json in it"):
+    with pytest.raises(dc.InputError, match="Name a file in that folder"):
         dc.load(saved.parent)
 
 

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from decursus import InputError, imaging
-from decursus.imaging.scans import read_covariates
+from decursus.imaging.scans import read_covariates, read_labels
 
 
 def listed(tmp_path, text, **options):
@@ -59,6 +59,11 @@ def test_covariates_are_numbers_or_indicators(tmp_path):
     assert found.to_dict("list") == {"sex=M": [0, 0, 1, 1], "icv": [1.5, 1.5, 1.25, 2]}
     with pytest.raises(InputError, match="'icv' is missing for subject 3"):
         read_covariates(listed(tmp_path, text.format("n/a")), ["icv"])
+
+
+def test_a_group_is_the_same_however_its_letters_are_encoded(tmp_path):
+    text = "subject,time,path,dx\n1,1,a,sévère\n2,1,b,se\u0301ve\u0300re\n3,1,c,None\n"
+    assert read_labels(listed(tmp_path, text), "dx").tolist() == ["sévère", "sévère", "None"]
 
 
 def test_bids_times_come_from_the_sessions(tmp_path):

@@ -180,3 +180,8 @@ def test_tensors_detect_a_change_of_shape_that_the_determinant_cannot():
     print(f"power: tensors {tensors.mean()}, determinants {volumes.mean()}")
     assert tensors.mean() > 0.9
     assert_rate(volumes, 0.05)
+
+
+def test_too_many_permutations_are_refused():
+    with pytest.raises(InputError, match="at most 1,000,000 permutations"):
+        group_test(np.arange(8.0), np.arange(8) % 2, permutations=10**9)

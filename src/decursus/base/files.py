@@ -1,4 +1,4 @@
-"""Writing results so that a failure leaves the earlier ones as they were."""
+"""Finding inputs, and writing results so that a failure leaves earlier ones as they were."""
 
 from __future__ import annotations
 
@@ -21,6 +21,15 @@ StrPath = str | os.PathLike[str]
 FORMULA = r"'*[=+\-@\t\r]"
 ESCAPED = f"^'({FORMULA})"
 _NEEDS_ESCAPE = re.compile(rf"(?!-[\d.]+$){FORMULA}")
+
+
+def existing_file(path: StrPath) -> Path:
+    """A plain file to read. A pipe or a device would have no size to check."""
+    file = Path(path).expanduser()
+    if not file.is_file():
+        remedy = "Name a file in that folder" if file.is_dir() else "Check its name and folder"
+        raise InputError(f"There is no file {str(file)!r}. {remedy}.")
+    return file
 
 
 @contextmanager

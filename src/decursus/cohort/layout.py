@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
-from decursus.base.errors import InputError, unknown
+from decursus.base.errors import InputError, check_choice, unknown
 from decursus.cohort.limits import MAX_MARKERS
 
 DAYS_IN = {"hours": 1 / 24, "days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
@@ -91,11 +91,9 @@ class Layout(BaseModel):
             if uses > 1:
                 raise InputError(f"Column {name!r} is used twice. Give each column one role.")
         for name in self.missing_by_column:
-            if name not in used + self.covariates:
-                raise unknown("column in use", name, used + self.covariates)
+            check_choice("column in use", name, used + self.covariates)
         for name in (*self.bounds, *self.directions, *self.units):
-            if name not in self.markers:
-                raise unknown("marker", name, self.markers)
+            check_choice("marker", name, self.markers)
         for name, (lower, upper) in self.bounds.items():
             if lower is not None and upper is not None and lower >= upper:
                 raise InputError(

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from decursus.base.errors import InputError
-from decursus.base.files import StrPath
+from decursus.base.files import StrPath, existing_file
 from decursus.cohort import limits
 from decursus.cohort.headers import Wanted
 
@@ -38,7 +38,7 @@ def read_table(
         limits.check_size(len(source), 1)
         frame = _with_index_as_columns(source)
     elif isinstance(source, str | os.PathLike):
-        frame = _read_file(Path(source).expanduser(), Wanted(expect, only), sheet)
+        frame = _read_file(existing_file(source), Wanted(expect, only), sheet)
     else:
         raise InputError(f"A table is a path or a pandas DataFrame, not {type(source).__name__}.")
     if frame.empty:
@@ -54,8 +54,6 @@ def _with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _read_file(path: Path, wanted: Wanted, sheet: str | None) -> pd.DataFrame:
-    if not path.is_file():
-        raise InputError(f"There is no file {str(path)!r}. Check its name and folder.")
     limits.check_bytes(path, path.stat().st_size)
     with path.open("rb") as file:
         start, suffix = file.read(4), path.suffix.lower()

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from decursus.base.errors import InputError
-from decursus.base.files import write_text
+from decursus.base.files import existing_file, write_text
 from decursus.cohort import Layout
 from decursus.course.bending import MOST_CONTROL_POINTS
 from decursus.course.covariates import factors
@@ -106,10 +106,7 @@ def read(path: str | PathLike) -> tuple[Fitted, Record | None]:
 
 def read_bytes(path: Path) -> bytes:
     """A model file's content, unless it is too large to be one."""
-    if not path.is_file():
-        hint = "Give the model.json in it" if path.is_dir() else "Check its name and folder"
-        raise InputError(f"There is no model file {str(path)!r}. {hint}.")
-    if path.stat().st_size > MOST_BYTES:
+    if existing_file(path).stat().st_size > MOST_BYTES:
         raise InputError(f"{path} is over {MOST_BYTES // 10**6} MB, more than any model needs.")
     text = path.read_bytes()
     if text.count(b",") > MOST_ENTRIES:

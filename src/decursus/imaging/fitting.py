@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from decursus.base.errors import InputError, unknown
+from decursus.base.errors import InputError, check_choice
 from decursus.base.files import StrPath
 from decursus.cohort.tables import Source
 from decursus.imaging import models, tensors
@@ -59,8 +59,7 @@ def fit(
         ("measure", measure, MEASURES),
         ("frame", frame, FRAMES),
     ]:
-        if given not in known:
-            raise unknown(kind, given, known)
+        check_choice(kind, given, known)
     if not 0 <= smooth < math.inf or (chunk is not None and chunk < 1):
         raise InputError("smooth must be 0 mm or more, and chunk 1 voxel or more.")
     if covariates and model == "nonlinear":

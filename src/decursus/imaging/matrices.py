@@ -1,7 +1,6 @@
 """Compiled algebra on packed symmetric matrices, which are (entries, voxels)."""
 
 from collections.abc import Callable
-from math import isqrt
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +8,7 @@ import numpy as np
 
 from decursus.base.arrays import Tensor, total
 from decursus.geometry import symmetric
+from decursus.geometry.small import identity, places, size
 
 BLOCK = 2**14
 
@@ -28,22 +28,13 @@ def in_blocks(kernel: Callable[..., Tensor], *arrays: np.ndarray) -> np.ndarray:
     return result
 
 
-def order(entries: int) -> int:
-    """The n of an n × n matrix with so many packed entries."""
-    return isqrt(2 * entries)
-
-
 def trace(packed: np.ndarray) -> np.ndarray:
-    return packed[: order(len(packed))].sum(axis=0)
+    return packed[: size(packed)].sum(axis=0)
 
 
 def unpack(packed: np.ndarray) -> np.ndarray:
     """From (entries, ...) to (..., n, n)."""
-    n = order(len(packed))
-    rows, columns = symmetric.positions(n)
-    place = np.empty((n, n), int)
-    place[rows, columns] = place[columns, rows] = np.arange(len(packed))
-    return np.moveaxis(packed, 0, -1).take(place, axis=-1)
+    return np.moveaxis(packed, 0, -1).take(places(size(packed)), axis=-1)
 
 
 def pack(matrices: np.ndarray) -> np.ndarray:
@@ -59,7 +50,7 @@ def turn(packed: np.ndarray, axes: np.ndarray) -> np.ndarray:
 
 def lower_triangle(n: int) -> list[int]:
     """Where each entry of NIfTI's order lies in the packed one."""
-    return unpack(np.arange(n * (n + 1) // 2))[np.tril_indices(n)].tolist()
+    return places(n)[np.tril_indices(n)].tolist()
 
 
 def determinant(matrices: np.ndarray) -> np.ndarray:
@@ -80,8 +71,7 @@ def log_stretch(jacobians: Tensor) -> Tensor:
 def logm(packed: Tensor) -> Tensor:
     """NaN where the matrix is not positive definite."""
     definite = symmetric.is_definite(packed) & jnp.isfinite(packed).all(axis=0)
-    unit = (np.arange(len(packed)) < order(len(packed))).astype(packed.dtype)[:, None]
-    logs = symmetric.logm(jnp.where(definite, packed, unit))
+    logs = symmetric.logm(jnp.where(definite, packed, identity(packed)))
     return jnp.where(definite & jnp.isfinite(logs).all(axis=0), logs, jnp.nan)
 
 

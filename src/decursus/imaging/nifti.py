@@ -18,7 +18,7 @@ from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 
 from decursus.base.errors import InputError
-from decursus.base.files import StrPath
+from decursus.base.files import StrPath, existing_file
 from decursus.imaging.grids import Grid
 
 MAX_VALUES = 2**31
@@ -77,9 +77,7 @@ class Nifti:
 
 def open_nifti(path: StrPath) -> Nifti:
     """Read and check a header."""
-    file = Path(path).expanduser().absolute()
-    if not file.is_file():
-        raise InputError(f"There is no file {str(file)!r}. Check its name and folder.")
+    file = existing_file(path).absolute()
     if not file.name.lower().endswith((".nii", ".nii.gz")):
         raise InputError(f"{file} is not a .nii or .nii.gz file. Convert it to NIfTI.")
     with _naming(file):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from decursus.base.errors import InputError, unknown
+from decursus.base.errors import InputError, check_choice
 from decursus.base.files import StrPath
 from decursus.cohort.tables import Source
 from decursus.imaging import templates
@@ -46,8 +46,7 @@ def register(
         executor: Runs the registrations. By default, threads of this process.
     """
     scans = read_scans(scans)
-    if transport not in TRANSPORTS:
-        raise unknown("transport", transport, TRANSPORTS)
+    check_choice("transport", transport, TRANSPORTS)
     if rounds < 1:
         raise InputError(f"rounds must be at least 1, not {rounds}.")
     files = [open_nifti(path) for path in scans.table["path"]]

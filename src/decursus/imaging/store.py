@@ -9,6 +9,7 @@ import numpy as np
 from decursus.base.errors import InputError
 from decursus.base.extras import require
 from decursus.base.files import atomic
+from decursus.geometry.small import size
 from decursus.imaging import matrices
 from decursus.imaging.grids import Grid
 from decursus.imaging.maps import Mask
@@ -83,7 +84,7 @@ def observations(logs: np.ndarray, measure: str) -> tuple[np.ndarray, Space]:
     """What the models take, and its space. Positive numbers are the line of their logarithms."""
     if measure == "det":
         return matrices.trace(logs), Euclidean()
-    n = matrices.order(len(logs))
+    n = size(logs)
     tensors = np.empty((*logs.shape[1:], n, n), np.float32)
     step = max(8 * matrices.BLOCK // logs.shape[2], 1)
     for start in range(0, len(tensors), step):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from decursus.base.arrays import Tensor
-from decursus.base.errors import InputError, unknown
+from decursus.base.errors import InputError, check_choice
 from decursus.geometry.space import Space, working_type
 from decursus.geometry.spd import SPD
 
@@ -56,8 +56,7 @@ class Scale(NamedTuple):
 
 def read_images(y: Any, space: Space | None, invalid: Invalid) -> Images:
     """Check the shape of y. Its values are checked as each block of voxels is computed."""
-    if invalid not in ("raise", "omit"):
-        raise unknown("choice of invalid=", invalid, ["raise", "omit"])
+    check_choice("choice of invalid=", invalid, ["raise", "omit"])
     if isinstance(y, np.ma.MaskedArray):
         y = np.where(y.mask, np.nan, y.data)
     y = y if isinstance(y, jax.Array) else np.asarray(y)

@@ -15,6 +15,8 @@ from decursus.manifold.voxels import Output
 
 TIE = 1e-4  # scores this close differ by rounding, as for a labelling and its mirror image
 
+MOST_PERMUTATIONS = 1_000_000
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PermutationTest:
@@ -86,6 +88,8 @@ def relabel(members: np.ndarray, permutations: int, seed: int) -> np.ndarray:
         raise InputError(f"permutations must be a positive whole number, not {permutations!r}.")
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"seed must be a whole number from 0 up, not {seed!r}.")
+    if permutations > MOST_PERMUTATIONS:
+        raise InputError(f"Ask for at most {MOST_PERMUTATIONS:,} permutations.")
     shuffled = np.tile(members.astype(np.int8), (1 + permutations, 1))
     shuffled[1:] = np.random.default_rng(seed).permuted(shuffled[1:], axis=1)
     return shuffled
