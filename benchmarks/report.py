@@ -23,7 +23,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from simulated import cohort_table, read, two_steps, with_dropout, with_outliers
 
 CASES = ("paquid", "pbcseq", "smocc_200", "500x4", "500x8", "250x60", "100000x4")
-REPLICATIONS = 100
+REPLICATIONS = 30
 UNITS = {
     "pbcseq": {"bili": "mg/dL", "albumin": "g/dL", "protime": "s", "platelet": "10⁹/L"},
     "smocc_200": {"hgt": "cm"},

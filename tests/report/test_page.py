@@ -18,7 +18,7 @@ from decursus.course.options import PARTS
 from decursus.report import words
 from decursus.report.page import render_report
 
-MARKERS = ["<img src=x>", r"$\nope{$ & $", "=1+1"]
+MARKERS = ["<img src=x>", r"$\nope{$ & $ WMH_VOLUME_MM3_WHOLE_WHITE_MATTER", "=1+1"]
 TIME, GROUP, UNIT = "<i>$t_$", "<u>$^$", "</text>$_$"
 SECTIONS = "cohort course order curves realigned subjects effects predictive residual traces"
 

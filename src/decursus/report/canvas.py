@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from io import BytesIO
 from math import ceil
 from typing import Any
+from unicodedata import east_asian_width
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -18,7 +19,7 @@ from decursus.cohort import Layout
 BLUE, GREY, ORANGE, RED, INK = "#1f5f9e", "#8a8f98", "#d9731a", "#b3261e", "#2b333b"
 PALE, MID = "#e1ebf5", "#a6c3e0"  # the blue of a wide band, and of a narrow one
 PANEL, LARGE = (2.6, 2.25), (4.2, 2.9)  # inches
-MARGIN = (0.72, 0.55, 0.14, 0.34)  # inches left of, below, right of and above each plot
+MARGIN = (0.76, 0.55, 0.14, 0.34)  # inches left of, below, right of and above each plot
 KEY = 0.32  # inches above the plots, for a legend
 SMALL = 8.5  # points
 LETTER = 0.075  # inches that a small letter takes, with some to spare
@@ -37,12 +38,25 @@ class Chart(Figure):
         return image.getvalue()
 
 
-def plain(text: object, room: int = 200) -> str:
+def plain(text: object, room: float = 200) -> str:
     """Users' text, on one line of `room` letters, which Matplotlib must not read as mathematics."""
     line = "".join(each if each.isprintable() else " " for each in str(text))
-    if len(line) > room:
-        line = f"{line[: room // 2]}…{line[len(line) - (room - 1) // 2 :]}"
+    widths = _widths(line)
+    if widths.sum() > room:
+        head, tail = (int(sum(x.cumsum() <= room / 2 - 0.8)) for x in (widths, widths[::-1]))
+        line = f"{line[:head]}…{line[len(line) - tail :]}"
     return line.replace("$", r"\$")
+
+
+def _widths(text: str) -> np.ndarray:
+    """In usual letters. It is rough, since a browser draws the text in its own font."""
+
+    def width(letter: str) -> float:
+        if letter in "MWmw@%…" or east_asian_width(letter) in "WF":
+            return 1.6
+        return 1.15 if letter.isupper() else 0.65 if letter in "fijlrt .,:()" else 1
+
+    return np.array([width(letter) for letter in text])
 
 
 def chosen(known: Sequence[str], markers: Markers) -> list[str]:
@@ -97,8 +111,12 @@ def panels(
 
 def set_title(plot: Axes, title: str, remark: str = "") -> None:
     """A title that fits its plot, beside a remark on the right."""
-    letters = (plot.bbox.width / plot.figure.dpi + 0.3) / LETTER - len(remark) * 1.1
-    room = max(5, int(letters / 1.2))
+    letters = (
+        (plot.bbox.width / plot.figure.dpi + 0.1) / LETTER
+        - _widths(remark).sum()
+        - 2 * bool(remark)
+    )
+    room = max(5, letters / 1.25)
     plot.set_title(plain(title, room), loc="left", y=1, size=9.5, weight="bold", color=INK)
     if remark:
         plot.set_title(remark, loc="right", y=1, size=SMALL, color="#a8540c")
@@ -110,19 +128,19 @@ def label(plot: Axes, x: str, y: str) -> None:
     for axis in (plot.xaxis, plot.yaxis):
         if axis.isDefault_majfmt:
             axis.set_major_formatter(lambda value, _: tick(value))
-    plot.set_xlabel(_shortened(x, int((wide + 0.6) / (0.9 * LETTER))), size=SMALL, color=INK)
-    plot.set_ylabel(_shortened(y, int((high + 0.6) / LETTER)), size=SMALL, color=INK)
+    plot.set_xlabel(_shortened(x, (wide + 0.6) / LETTER), size=SMALL, color=INK)
+    plot.set_ylabel(_shortened(y, (high + 0.6) / LETTER), size=SMALL, color=INK)
     numbers = plot.yaxis.get_major_formatter().format_ticks(list(plot.get_yticks()))
     longest = max(map(len, numbers), default=0)
     plot.xaxis.set_label_coords(0.5, -0.28 / high)
     plot.yaxis.set_label_coords(-(0.14 + LETTER * min(longest, 6)) / wide, 0.5)
 
 
-def _shortened(text: str, room: int) -> str:
+def _shortened(text: str, room: float) -> str:
     """A long name gives way to the unit after it."""
     name, bracket, unit = text.rpartition(" (")
     unit = plain(bracket + unit, room - 6)
-    return plain(name, room - len(unit)) + unit if bracket else plain(text, room)
+    return plain(name, room - _widths(unit).sum()) + unit if bracket else plain(text, room)
 
 
 def name_rows(plot: Axes, names: Sequence[str]) -> None:
@@ -135,7 +153,7 @@ def name_rows(plot: Axes, names: Sequence[str]) -> None:
 
 def room_for(names: Sequence[str]) -> float:
     """The inches that `name_rows` needs beyond the usual margin."""
-    return max(0.0, 1.1 * LETTER * min(max(map(len, names)), 36) - 0.5)
+    return max(0.0, LETTER * min(max(_widths(name).sum() for name in names), 36) - 0.5)
 
 
 def add_key(figure: Figure, entries: Mapping[str, Style | str]) -> None:

@@ -76,6 +76,8 @@ def plot_cohort(cohort: Cohort) -> Figure:
         "Follow-up": (table.follow_up, f"first to last visit ({cohort.layout.unit})"),
         "Visits": (table.visits, "visits of a subject (count)"),
     }
+    if not np.ptp(table.entry):  # as where time counts from the first visit
+        del measures["First visit"]
     figure, plots = panels(list(measures))
     for plot, (values, name) in zip(plots, measures.values(), strict=True):
         edges = np.histogram_bin_edges(values, 21)
@@ -207,6 +209,7 @@ def _ratios(low: float, high: float) -> np.ndarray:
 
 
 def _name_extremes(plot: Axes, points: np.ndarray, ids: np.ndarray) -> None:
+    plot.margins(y=0.1)
     for i in np.unique([points.argmin(axis=1), points.argmax(axis=1)]):
         plot.annotate(
             plain(ids[i], 16),
