@@ -5,13 +5,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from scipy.special import expit
 from simulated import cohort_table, read
 
 import decursus as dc
 from decursus.cohort.supports import Support, learn_support
 from decursus.course.covariates import learn_covariates
 from decursus.course.noise import MOST_DRIFT, Noise, log_normal_mass
-from decursus.course.options import resolve
+from decursus.course.options import PRESETS, resolve
 
 
 def one_marker(noise, values, times, lower=None, upper=None, **theta):
@@ -124,3 +125,34 @@ def test_auto_spares_parameters_where_markers_are_many_and_subjects_few():
     few, many = (read(cohort_table(0, subjects, markers=10)) for subjects in (40, 60))
     assert resolve("auto", {}, many).warp and not resolve("auto", {}, few).warp
     assert resolve("auto", {"warp": True}, few).warp
+
+
+def test_a_tempo_is_recovered_and_pace_stays_the_markers_average():
+    rng, who = np.random.default_rng(0), np.repeat(np.arange(400), 6)
+    source, own, onset = (stats.zscore(rng.normal(size=(400, 3))) * [1, 0.3, 4] + [0, 0, 70])[who].T
+    time = rng.normal(66, 4, 400)[who] + 1.5 * np.tile(np.arange(6), 400)
+    line = 0.2 * np.exp(own + np.outer([0.5, -0.1], source)) * (time - onset)
+    y0, y1 = rng.normal(expit(line + np.outer([0.4, -0.4], source)), 0.03)
+    cohort = dc.read_cohort(pd.DataFrame({"ID": who, "TIME": time, "y0": y0, "y1": y1}))
+    table = dc.fit(cohort, preset="dcm", tempo=True, rescale=False).parameters
+    sign = np.sign(table.estimate["source_1[y0]"])
+    truth = {"tempo_1": 0.2, "tempo_1[y0]": 0.3, "tempo_1[y1]": -0.3}
+    truth = pd.Series(truth).mul(sign).apply(np.exp)
+    truth["log_pace_sd"] = np.hypot(0.3, 0.2)
+    found = table.loc[truth.index]
+    assert (abs(found.estimate - truth) < 3 * found.se).all() and (found.se < 0.03).all()
+
+
+@pytest.mark.parametrize("sources", [1, 2])
+def test_spare_sources_are_dropped(monkeypatch, sources):
+    monkeypatch.setattr("decursus.course.fitting.likely_sources", lambda *_: 2)
+    monkeypatch.setitem(PRESETS["dcm"], "sources", None)
+    cohort = read(cohort_table(1, sources=sources))
+    assert dc.fit(cohort, preset="dcm", rescale=False).options["sources"] == sources
+
+
+def test_a_large_cohort_ends_where_a_direct_fit_does(monkeypatch, table, model):
+    monkeypatch.setattr("decursus.course.fitting.PILOT", 100)
+    monkeypatch.setattr("decursus.inference.curvature.OUTLINE_BLOCKS", 3)
+    found, direct = dc.fit(read(table), **model.options).parameters, model.parameters
+    assert (abs(found.estimate - direct.estimate) < 0.3 * direct.se).all()

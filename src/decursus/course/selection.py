@@ -15,9 +15,9 @@ from decursus.inference.saem import Ascent
 from decursus.inference.scores import advance, all_scores, resume
 from decursus.inference.shrinkage import evidence_for
 
-# The gain in log evidence that joint layers must bring, in all and for each subject. In a large
-# cohort some coupling is always significant, but a slight one only slows the fit.
-DECISIVE, WORTHWHILE = 8.0, 0.1
+# The gain in log evidence that joint layers must bring, in all and for each subject. Some coupling
+# is significant in any large cohort, but a slight one slows the fit and forecasts no better.
+DECISIVE, WORTHWHILE = 8.0, 0.2
 
 
 def needed_sources(ascent: Ascent) -> int:
