@@ -72,3 +72,16 @@ def test_a_lack_of_room_is_one_message(halfway, tmp_path, fault, message):
     assert (halfway.returncode, errors.count("\n")) == (1, 1)
     assert errors.startswith(f"Error: {message}")
     assert left(tmp_path) == {"a": "old", "b": "old"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="moves the cache as Linux does")
+def test_compiled_code_that_was_cut_short_is_replaced(tmp_path, monkeypatch):
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    code = "import decursus.cli.cache as c; c.keep_compiled_code(); import jax; jax.jit(abs)(-1.0)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    (entry,) = tmp_path.glob("decursus/jax/*abs*-cache")
+    entry.write_bytes(entry.read_bytes()[:20])
+    errors = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stderr
+    assert b"cache entry" not in errors
+    assert entry.stat().st_size > 20

@@ -6,11 +6,9 @@ command's function, so that `--help` waits for neither JAX nor pandas.
 
 import io
 import logging
-import os
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 
 import typer
 
@@ -46,17 +44,11 @@ app.add_typer(brain)
 @app.callback()
 def _before_any_command() -> None:
     """Disease progression modelling. Start with: decursus demo -o demo"""
-    from platformdirs import user_cache_path
+    from decursus.cli.cache import keep_compiled_code
 
     # Commands print their notes themselves.
     logging.getLogger("decursus").handlers = [logging.NullHandler()]
-    # JAX reads these when it is imported. Without a cache it is only slower.
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        with suppress(OSError):
-            cache = user_cache_path("decursus", appauthor=False, ensure_exists=True)
-            if os.access(cache, os.W_OK):
-                os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache / "jax")
+    keep_compiled_code()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

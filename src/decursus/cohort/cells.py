@@ -43,8 +43,10 @@ def as_text(column: pd.Series) -> pd.Series:
 
 def as_label(column: pd.Series) -> pd.Series:
     """Text in which 7 and 7.0 are the same, as are the ways to encode an accent."""
-    text = pc.utf8_normalize(pa.array(as_text(column)), "NFKC")
-    text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
+    typed = as_text(column)
+    if typed.str.contains("[^ -~]").any():
+        typed = typed.str.normalize("NFKC").astype(TEXT)
+    text = pc.replace_substring_regex(pa.array(typed), r"^(-?\d+)\.0$", r"\1")
     return pd.Series(pd.array(text, TEXT), column.index, name=column.name)
 
 
