@@ -19,30 +19,42 @@ from decursus.studies.power import size_for
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from simulated_trials import run_trials, screen, write_true_model
 
-CANDIDATES, TRIALS = 20_000, 4000
+POOLS, CANDIDATES, TRIALS = 10, 2000, 400
 SHARE, SLOWING, RESAMPLES = 0.25, 0.3, 1000
 
 
-def power() -> None:
+def in_pool(model: dc.Model, analysis: str, seed: int, *, rough: bool) -> pd.DataFrame:
     """Trials of the stated size, among people whose true course the planner never sees."""
+    history, people = screen(seed, CANDIDATES, rough=rough, tempo=rough)
+    plan = dc.trial(model, history, endpoint="a", length=2, keep=SHARE, analysis=analysis)
+    rates = []
+    for count, size in plan.designs[["candidates", "randomised"]].to_numpy(int):
+        chosen = people.take(plan.candidates.subject[:count].to_numpy())
+        rates.append(run_trials(chosen, POOLS + seed, TRIALS, size, plan.protocol).mean())
+    return plan.designs[["randomised", "power"]].assign(simulated=rates)
+
+
+def compare(label: str, model: dc.Model, analysis: str, *, rough: bool) -> None:
+    """Trials from one pool share its luck, so the standard error is taken over pools."""
+    runs = [in_pool(model, analysis, 1 + seed, rough=rough) for seed in range(POOLS)]
+    for share, rows in pd.concat(runs).groupby("share", sort=False):
+        print(
+            f"{label} model, {analysis}, share {share}: {rows.randomised.mean():.0f} randomised, "
+            f"stated {rows.power.mean():.3f}, simulated {rows.simulated.mean():.3f} "
+            f"± {(rows.simulated - rows.power).sem():.3f}",
+            flush=True,
+        )
+
+
+def power() -> None:
+    """With the true model of a smooth world, and with the default fit of a rough one."""
     with TemporaryDirectory() as folder:
         true = dc.import_leaspy(write_true_model(Path(folder, "model.json")))
+    for analysis in ("change", "ancova"):
+        compare("true", true, analysis, rough=False)
     training = screen(0, 2000, visits=6, rough=True, tempo=True)[0]
     fitted = dc.fit(dc.read_cohort(training, bounds={"a": (0, 30), "b": (0, 30)}))
-    print(repr(fitted))
-    for label, model in (("true", true), ("fitted", fitted)):
-        history, people = screen(1, CANDIDATES, rough=model is fitted, tempo=model is fitted)
-        for analysis in ("change", "ancova"):
-            plan = dc.trial(model, history, endpoint="a", length=2, keep=SHARE, analysis=analysis)
-            for share, row in plan.designs.iterrows():
-                chosen = people.take(plan.candidates.subject[: int(row.candidates)].to_numpy())
-                rate = run_trials(chosen, 2, TRIALS, int(row.randomised), plan.protocol).mean()
-                print(
-                    f"{label} model, {analysis}, share {share}: {row.randomised:.0f} randomised, "
-                    f"stated {row.power:.3f}, simulated {rate:.3f} "
-                    f"± {np.sqrt(rate * (1 - rate) / TRIALS):.3f}",
-                    flush=True,
-                )
+    compare("fitted", fitted, "change", rough=True)
 
 
 def episodes(visits: pd.DataFrame, endpoint: str) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -122,10 +134,10 @@ def report(rows: pd.DataFrame) -> None:
     for name, declines in selections(rows, rng).items():
         size, share = needed(declines), len(declines) / len(rows)
         low, high = (sizes.model / sizes[name]).quantile([0.025, 0.975])
+        ratio = f"; the model needs {low:.2f} to {high:.2f} times as many" * (name != "model")
         print(
             f"  {name:12} decline {declines.mean():.2f} (SD {declines.std(ddof=1):.2f}), "
-            f"randomised {size:.0f}, screened {size / share:.0f}; "
-            f"the model needs {low:.2f} to {high:.2f} times as many",
+            f"randomised {size:.0f}, screened {size / share:.0f}{ratio}",
             flush=True,
         )
 
