@@ -85,6 +85,12 @@ def test_a_chart_that_cannot_be_drawn_says_why(model, cohort, options, message):
         report.plot_forecast(model, cohort, **options)
 
 
+def test_subjects_with_one_schedule_make_one_bar(model):
+    cohort = model.read(model.simulate(subjects=50, visits=3, spacing=0.7))
+    counts = report.plot_cohort(cohort).axes[1].patches[0].get_data().values
+    assert counts.max() == 50
+
+
 def test_an_axis_has_the_stated_unit_or_else_the_range(table):
     table = table.rename(columns={"y2": "y2 (mL)"})
     options = {"units": {"y0": "mg/dL"}, "bounds": {"y1": (-1, 2)}}

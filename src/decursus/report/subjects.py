@@ -63,9 +63,9 @@ def realigned(cohort: Cohort, subjects: pd.DataFrame) -> tuple[np.ndarray, tuple
 def attendance(cohort: Cohort) -> pd.DataFrame:
     """Each subject's `entry`, `follow_up` and number of `visits`."""
     time = pd.Series(cohort.time).groupby(cohort.subject)
-    return pd.DataFrame(
-        {"entry": time.min(), "follow_up": time.max() - time.min(), "visits": time.size()}
-    )
+    table = {"entry": time.min(), "follow_up": time.max() - time.min(), "visits": time.size()}
+    # Equal follow-ups differ in their last bits, and no histogram can be that narrow.
+    return pd.DataFrame(table).round(max(0, 9 - int(np.log10(np.abs(cohort.time).max() or 1))))
 
 
 def plot_cohort(cohort: Cohort) -> Figure:
