@@ -48,6 +48,7 @@ def update(
     scores = past.scores + max(0.25, 4 / (iteration + 4)) * (all_scores(sample) - past.scores)
     outline = past.outline + rate * (weight * _outer_product(scores, problem.free) - past.outline)
     stiffness, whole, recent = problem.stiffness(theta), past.whole, past.recent
+    idle = problem.idle(theta)
 
     def probe(axes: np.ndarray, floor: float) -> Probe:
         return Probe(axes, observed_information(problem.model, theta, walks, axes), floor)
@@ -63,7 +64,9 @@ def update(
     if thorough and len(outline) <= MOST_AXES and iteration % 16 == 4:
         whole, recent = (probe(inverse_root(outline + stiffness), 0.03),), ()
     elif iteration >= 8 and iteration % 4 == 0:
-        recent = (*recent[-2:], probe(_recent_moves(iterates, past.matrix), 0.3))
+        recent = (*recent[-2:], probe(_recent_moves(iterates, past.matrix, idle), 0.3))
+    # The gauge turns as a fit moves. A trace of it in an axis would hide the curvature there.
+    recent = tuple(each._replace(axes=each.axes - idle @ (idle.T @ each.axes)) for each in recent)
     return Curvature(
         reduce(corrected, whole + recent, outline + stiffness), outline, scores, whole, recent
     )
@@ -81,9 +84,10 @@ def _outer_product(scores: np.ndarray, free: int) -> np.ndarray:
     return product + min(0.3, 0.1 * (free / count) ** 2) * np.diag(np.diag(product))
 
 
-def _recent_moves(iterates: list[np.ndarray], metric: np.ndarray) -> np.ndarray:
+def _recent_moves(iterates: list[np.ndarray], metric: np.ndarray, idle: np.ndarray) -> np.ndarray:
     lags = (1, 2, min(12, len(iterates) // 2))
     axes = np.transpose([iterates[-1] - iterates[-1 - lag] for lag in lags])
+    axes -= idle @ (idle.T @ axes)
     values, turn = np.linalg.eigh(axes.T @ metric @ axes)
     kept = values > 1e-10 * values[-1]
     return axes @ turn[:, kept] / np.sqrt(values[kept])

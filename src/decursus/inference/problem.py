@@ -41,7 +41,11 @@ class Problem(NamedTuple):
         """Whether subjects are too few for their scores to outline the information."""
         return self.size < self.free + 20
 
+    def idle(self, theta: Parameters) -> np.ndarray:
+        """Orthonormal columns that span the gauge."""
+        return np.linalg.qr(self.gauge(theta).T)[0]
+
     def stiffness(self, theta: Parameters) -> np.ndarray:
         """The prior's curvature, made so large along the gauge that nothing moves there."""
-        gauge = np.linalg.qr(self.gauge(theta).T)[0]
-        return self.precision + 1e3 * self.size * gauge @ gauge.T
+        idle = self.idle(theta)
+        return self.precision + 1e3 * self.size * idle @ idle.T

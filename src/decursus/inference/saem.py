@@ -11,7 +11,9 @@ from decursus.inference.problem import Problem
 from decursus.inference.scores import Walk, advance, begin, resume
 from decursus.inference.shrinkage import retune
 
-GAIN, MOMENTUM = 0.5, 0.5
+GAIN = 0.5
+# Learned curves give the likelihood long, flat, bending valleys, which take more momentum.
+MOMENTUM, VALLEY_MOMENTUM = 0.5, 0.8
 STEADY = 24  # iterations at the full gain
 REACH = 0.15  # the longest step, as a share of a parameter's scale
 TUNING = 24  # iterations during which the strength of the prior may change
@@ -48,6 +50,7 @@ def maximise(
     tuning = TUNING if problem.shrunk and not problem.tuned else 0
     # The late iterates, which make the estimate, must all come after the tuning.
     earliest = max(19, 5 * tuning // 3 - 1)
+    momentum = VALLEY_MOMENTUM if problem.shrunk else MOMENTUM
     step, gain, curvature, settled = np.zeros_like(vector), GAIN, Curvature(), False
     iterates, gradients = [], []
     with progress("Fitting") as tick:
@@ -62,12 +65,14 @@ def maximise(
             curvature = update(curvature, problem, theta, walks, iterates)
             metric = curvature.matrix
             if iteration >= earliest and iteration % 4 == 3:
-                settled = _shortfall(iterates, gradients, metric) < _tolerance(problem)
+                settled = _shortfall(iterates, gradients, metric, problem.idle(theta)) < _tolerance(
+                    problem
+                )
                 if settled:
                     break
             if iteration >= STEADY:
                 gain = min(_next_gain(gain, gradient, step, metric), GAIN * (40 / iteration) ** 1.3)
-            step = _bounded_step(metric, gain * gradient + MOMENTUM * metric @ step, problem)
+            step = _bounded_step(metric, gain * gradient + momentum * metric @ step, problem)
             vector = vector + step
             theta = unflatten(vector, start)
             tick()
@@ -88,7 +93,7 @@ def _tolerance(problem: Problem) -> float:
 
 
 def _shortfall(
-    iterates: list[np.ndarray], gradients: list[np.ndarray], metric: np.ndarray
+    iterates: list[np.ndarray], gradients: list[np.ndarray], metric: np.ndarray, idle: np.ndarray
 ) -> float:
     """The log-likelihood that the late average may be short by.
 
@@ -97,6 +102,7 @@ def _shortfall(
     gradient = _late(gradients).mean(axis=0)
     first, second = np.array_split(_late(iterates), 2)
     drift = second.mean(axis=0) - first.mean(axis=0)
+    drift -= idle @ (idle.T @ drift)  # the gauge turns as a fit moves, and costs no likelihood
     return float(gradient @ np.linalg.solve(metric, gradient) + drift @ metric @ drift / 4) / 2
 
 
