@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from decursus.base.errors import InputError
 from decursus.cohort import Cohort, check_trainable
@@ -31,6 +32,8 @@ from decursus.inference.likelihood import marginal_likelihood
 from decursus.inference.saem import Ascent, maximise
 
 PILOT = 2000  # subjects: a much larger cohort takes its choices and its start from such a sample
+# More sources than a few are often spare, and then settle slowly, so a short run judges them.
+FEW_SOURCES, SCOUTING = 3, 40
 
 
 def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
@@ -46,8 +49,12 @@ def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
     frame = learn_frame(cohort, options)
     frame = with_natural_unit(frame, frame.encode(cohort), options.curve)
     subjects = frame.encode(cohort)
-    options, ascent, in_layers = _estimate(options, frame, subjects, bool(cohort.censored.any()))
-    errors = uncertainty(ascent)
+    # The blocks use every core. BLAS threads would only spin beside them, up to 25 times slower.
+    with threadpool_limits(1, "blas"):
+        options, ascent, in_layers = _estimate(
+            options, frame, subjects, bool(cohort.censored.any())
+        )
+        errors = uncertainty(ascent)
 
     # As published, clipped values entered the fit at their limits. Here they count as censored.
     course: Course = ascent.problem.model  # type: ignore[assignment]
@@ -97,8 +104,13 @@ def _estimate(
         guess = bending.points_at(course, start, everyone, course.guess(start, everyone.traits)[0])
         bending.control_points(options, everyone, guess)
     climb = partial(maximise, rng=rng, iterations=options.iterations)
-    ascent = climb(pose(course, sample, start), start)
-    if choose_sources and (needed := selection.needed_sources(ascent)) != options.sources:
+    scout = choose_sources and course.population.sources > FEW_SOURCES
+    ascent = climb(
+        pose(course, sample, start), start, iterations=SCOUTING if scout else options.iterations
+    )
+    if choose_sources and (
+        (needed := selection.needed_sources(ascent)) != options.sources or scout
+    ):
         return _estimate(options.model_copy(update={"sources": needed}), frame, subjects, censored)
     if options.joint is not False:
         problem, theta = selection.with_joint_layers(ascent, start)
