@@ -60,6 +60,7 @@ def compare(path: Path, peer: str, scratch: Path) -> dict:
         *(timed(dc.fit, cohort, seed=s, **SETTINGS) for s in range(5)), strict=True
     )
     placing = timed(models[0].subjects, models[0].simulate(subjects=1000))[1] / 1000
+    first, auto = (timed(dc.fit, cohort)[1] for _ in range(2))
     ours = np.array([reference.log_likelihood(reference.of_decursus(m), table) for m in models])
     return {
         "Leaspy log-likelihood": reference.log_likelihood(theirs, table),
@@ -72,6 +73,9 @@ def compare(path: Path, peer: str, scratch: Path) -> dict:
         "  times faster": their_times["fit"] / np.median(seconds),
         "our process, cold, s": cold,
         "  times faster, cold": their_times["fit"] / cold,
+        "auto, first fit, s": first,
+        "auto, compiled, s": auto,
+        "  times faster, auto": their_times["fit"] / auto,
         "Leaspy a subject, ms": 1000 * their_times["subject"],
         "ours a subject, ms": 1000 * placing,
         "  times faster a subject": their_times["subject"] / placing,

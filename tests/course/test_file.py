@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -7,6 +8,9 @@ from hypothesis import strategies as st
 from simulated import read
 
 import decursus as dc
+from decursus.course.file import VERSION
+
+STORED = Path(__file__).with_name("stored")
 
 
 @pytest.fixture(scope="module")
@@ -90,3 +94,19 @@ def test_a_model_too_large_for_its_file_is_not_fitted(table, monkeypatch):
     monkeypatch.setattr("decursus.course.file.MOST_PARAMETERS", 5)
     with pytest.raises(dc.InputError, match="parameters, and the limit is 5"):
         dc.fit(read(table), preset="dcm")
+
+
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_a_stored_file_of_each_version_gives_its_own_forecasts(version):
+    """Each was saved with these results by the code of its day, from a simulated cohort, with
+    every part of the model switched on. Never write them again."""
+    model = dc.load(STORED / f"model-{version}.json")
+    parameters = pd.read_csv(STORED / f"parameters-{version}.csv", index_col=0)
+    found = model.parameters.loc[parameters.index, parameters.columns]
+    pd.testing.assert_frame_equal(found, parameters, rtol=1e-3)
+    then = pd.read_csv(STORED / f"forecasts-{version}.csv")
+    now = model.forecast(STORED / "history.csv", ahead=[-2, 3])
+    # Chains part ways on another processor: allow Monte Carlo error, and one step of the score y1.
+    slack = 0.12 * (then.upper - then.lower) + (then.marker == "y1")
+    for column in ("median", "lower", "upper"):
+        assert (abs(now[column] - then[column]) <= slack).all()
