@@ -145,14 +145,14 @@ def test_a_tempo_is_recovered_and_pace_stays_the_markers_average():
 
 @pytest.mark.parametrize("sources", [1, 2])
 def test_spare_sources_are_dropped(monkeypatch, sources):
-    monkeypatch.setattr("decursus.course.fitting.likely_sources", lambda *_: 2)
+    monkeypatch.setattr("decursus.course.estimation.likely_sources", lambda *_: 2)
     monkeypatch.setitem(PRESETS["dcm"], "sources", None)
     cohort = read(cohort_table(1, sources=sources))
     assert dc.fit(cohort, preset="dcm", rescale=False).options["sources"] == sources
 
 
 def test_a_large_cohort_ends_where_a_direct_fit_does(monkeypatch, table, model):
-    monkeypatch.setattr("decursus.course.fitting.PILOT", 100)
+    monkeypatch.setattr("decursus.course.estimation.PILOT", 100)
     monkeypatch.setattr("decursus.inference.curvature.OUTLINE_BLOCKS", 3)
     found, direct = dc.fit(read(table), **model.options).parameters, model.parameters
     assert (abs(found.estimate - direct.estimate) < 0.3 * direct.se).all()
