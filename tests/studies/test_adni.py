@@ -80,6 +80,7 @@ def test_without_years_bl_time_follows_the_dates():
         (",NL,", ",Healthy,", {}, "'DX' has 'Healthy' in row 7"),
         (",NL,", ",no dementia,", {}, "'DX' has 'no dementia' in row 7"),
         (",NL,30", ",NL,31", {}, "'MMSE' has '31' in row 7"),
+        (",NL,30", ",NL,refused", {}, "'MMSE' has 'refused' in row 7"),
         ("2012-01-01", "soon", {}, "'EXAMDATE' has 'soon' in row 8"),
         (",ICV,", ",Head,", {}, "no column 'ICV'"),
         (",ABETA,", ",AB,", {"select": "amyloid"}, "Nobody has two visits and an ABETA"),
@@ -89,5 +90,12 @@ def test_without_years_bl_time_follows_the_dates():
 )
 def test_bad_tables_are_refused(merge, old, new, options, message):
     merge.write_text(MERGE.replace(old, new))
-    with pytest.raises(dc.InputError, match=message):
+    with pytest.raises(dc.InputError, match=message) as error:
         dc.read_adni(merge, **{"markers": ["MMSE", "Ventricles"]} | options)
+    assert "missing=" not in str(error.value)
+
+
+def test_a_likely_code_gets_a_remedy_that_this_reader_has(merge):
+    merge.write_text(MERGE.replace("500,0,6", "500,0,999"))
+    note = dc.read_adni(merge, markers="RAVLT_forgetting").notes[-1]
+    assert "has 999" in note and note.endswith("empty those cells.")

@@ -6,7 +6,7 @@ from simulated_adni import as_tadpole, study
 from sklearn.metrics import roc_auc_score
 
 import decursus as dc
-from decursus.studies.tadpole_scores import multiclass_auc
+from decursus.studies.tadpole_scores import multiclass_auc, read_truth
 
 COLUMNS = [
     "RID",
@@ -95,6 +95,13 @@ def test_a_target_left_empty_is_not_scored():
 def test_what_cannot_be_scored_is_refused(submission, truth, message):
     with pytest.raises(dc.InputError, match=message):
         dc.score_tadpole(submission, truth)
+
+
+def test_a_bad_true_value_gets_a_remedy_that_this_reader_has():
+    truth = study(0, 20, visits=14)[1].astype({"ADAS13": object})
+    truth.loc[truth.index[0], "ADAS13"] = "refused"
+    with pytest.raises(dc.InputError, match=r"'ADAS13' has 'refused'.* empty the cell\.$"):
+        read_truth(truth)
 
 
 @pytest.fixture(scope="module")

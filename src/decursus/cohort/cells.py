@@ -30,6 +30,14 @@ _COMMA = r"\d*,\d+(?:[eE][-+]?\d+)?|[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?"
 _WHOLE = r"\d+(?:[eE][-+]?\d+)?"
 
 
+class MaybeCode(InputError):
+    """A bad cell that may be a code for no value. A reader that takes `missing=` offers it."""
+
+    def __init__(self, message: str, code: float | str = "") -> None:
+        super().__init__(message)
+        self.code = code
+
+
 class Numbers(NamedTuple):
     values: np.ndarray  # NaN where missing or unreadable
     censored: np.ndarray  # -1 for "<", +1 for ">"
@@ -114,12 +122,12 @@ def read_numbers(
     if np.isnan(values).all() and (answers := text.str.lower()).isin(_TRUTH).all():
         values[wrong] = answers.map(_TRUTH)
         return Numbers(values, censored, np.zeros_like(wrong))
-    remedy = (
-        f"Correct it, or declare it as missing with missing=[{text.iloc[0][:60]!r}] (--missing)."
-    )
+    problem = f"{cell(column, wrong)}, which is not a usable number."
     if text.nunique() > 1 and wrong.sum() > np.isfinite(values).sum():
-        remedy = "Write the column as plain numbers without units, or choose another."
-    raise InputError(f"{cell(column, wrong)}, which is not a usable number. {remedy}")
+        raise InputError(
+            f"{problem} Write the column as plain numbers without units, or choose another."
+        )
+    raise MaybeCode(f"{problem} Correct it, or empty the cell.", text.iloc[0][:60])
 
 
 def is_numeric(column: pd.Series, codes: Sequence[float | str] = ()) -> bool:

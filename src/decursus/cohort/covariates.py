@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from decursus.base.errors import InputError
 from decursus.cohort import cells
 
 
@@ -22,9 +21,10 @@ def read_covariate(
         if numbers.censored.any():  # "<65" and ">=65" are groups
             return groups
         if numbers.unreadable.any():
-            raise InputError(
-                f"{cells.cell(column, numbers.unreadable)}, among numbers. Correct it, declare it "
-                "as missing with missing= (--missing), or give all groups names with letters."
+            raise cells.MaybeCode(
+                f"{cells.cell(column, numbers.unreadable)}, among numbers. Correct it, or give "
+                "all groups names with letters.",
+                cells.as_text(column[numbers.unreadable]).iloc[0][:60],
             )
     return pd.Series(
         cells.read_numbers(column, decimal=decimal, codes=codes).values, name=column.name

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from decursus.base.errors import InputError, listed
 from decursus.cohort import subjects
-from decursus.cohort.cells import is_blank, is_numeric
+from decursus.cohort.cells import MaybeCode, is_blank, is_numeric
 from decursus.cohort.cohort import Cohort, check_markers_vary
 from decursus.cohort.columns import check_role, column, find
 from decursus.cohort.dates import is_dates
@@ -102,7 +102,14 @@ def read_cohort(
         decimal=decimal,
         date_order=date_order,
     )
-    cohort = read_visits(table, layout, from_file=not isinstance(source, pd.DataFrame))
+    from_file = not isinstance(source, pd.DataFrame)
+    try:
+        cohort = read_visits(table, layout, from_file=from_file, declarable=True)
+    except MaybeCode as error:
+        code = repr(error.code) if isinstance(error.code, str) else f"{error.code:g}"
+        raise InputError(
+            f"{error} If it is a code, declare it with missing=[{code}] (--missing)."
+        ) from None
     check_markers_vary(cohort)
     if len(unseen := np.delete(cohort.ids, cohort.subject)):
         notes.append(f"Left out {subjects.named(unseen)}, with no timed value of any marker.")
@@ -156,7 +163,10 @@ def _realign(cohort: Cohort, layout: Layout) -> Cohort:
     names = zip(own.subject + own.time_columns, layout.subject + layout.time_columns, strict=True)
     table = cohort.to_frame().rename(columns=dict(names))
     realigned = read_visits(table, layout, from_file=False)
-    return replace(realigned, notes=tuple(dict.fromkeys(cohort.notes + realigned.notes)))
+    # The second reading finds the same things, but may give other remedies after them.
+    found = {note.partition(". ")[0] for note in cohort.notes}
+    new = [note for note in realigned.notes if note.partition(". ")[0] not in found]
+    return replace(realigned, notes=(*cohort.notes, *new))
 
 
 def _numeric_columns(

@@ -23,7 +23,9 @@ def announce(notes: Iterable[str]) -> None:
         logging.getLogger("decursus").warning("Note: %s", note)
 
 
-def likely_codes(name: str, values: np.ndarray, *, signed: bool = False) -> Iterator[str]:
+def likely_codes(
+    name: str, values: np.ndarray, declarable: bool, *, signed: bool = False
+) -> Iterator[str]:
     """Usual codes that lie far from all other values, or are the only negative ones."""
     usual = np.isin(values, _CODES)
     others = values[~usual & ~np.isnan(values)]
@@ -36,14 +38,15 @@ def likely_codes(name: str, values: np.ndarray, *, signed: bool = False) -> Iter
     for code, count in zip(codes, counts, strict=True):
         far = max(low - code, code - high) > (high - low) / 2 and not (signed and -10 < code < 0)
         if far or (code < 0 <= low and not signed):
-            yield _declare(name, f"{code:g}", count, f", and otherwise {low:g} to {high:g}")
+            context = f", and otherwise {low:g} to {high:g}"
+            yield _about_code(name, f"{code:g}", count, context, declarable)
 
 
-def likely_code_dates(name: str, days: np.ndarray) -> Iterator[str]:
+def likely_code_dates(name: str, days: np.ndarray, declarable: bool) -> Iterator[str]:
     """What databases hold for no date, such as 1900-01-01 and 9999-12-31."""
     odd = days[(days <= _LAST_EMPTY_DAY) | (days >= _FIRST_ENDLESS_DAY)]
     for day, count in list(zip(*np.unique(odd, return_counts=True), strict=True))[:3]:
-        yield _declare(name, str(to_dates(day))[:10], count, "")
+        yield _about_code(name, str(to_dates(day))[:10], count, "", declarable)
 
 
 def lookalikes(name: str, column: pd.Series) -> Iterator[str]:
@@ -75,7 +78,7 @@ def likely_lost_labels(name: str, column: pd.Series) -> Iterator[str]:
 
 def repeated_rows(cohort: Cohort) -> Iterator[str]:
     """Rows that are there twice, as after a careless merge. They lie side by side once sorted."""
-    tied = np.flatnonzero((np.diff(cohort.subject) == 0) & (np.diff(cohort.time) == 0))
+    tied = _tied(cohort)
     one, other = cohort.values[tied], cohort.values[tied + 1]
     same = tied[((one == other) | (np.isnan(one) & np.isnan(other))).all(axis=1)]
     if len(same):
@@ -88,7 +91,7 @@ def repeated_rows(cohort: Cohort) -> Iterator[str]:
 
 def shared_times(cohort: Cohort) -> Iterator[str]:
     """Many rows that measure a marker again at once, as when a column names the test or the eye."""
-    tied = np.flatnonzero((np.diff(cohort.subject) == 0) & (np.diff(cohort.time) == 0))
+    tied = _tied(cohort)
     again = (np.abs(cohort.values[tied] - cohort.values[tied + 1]) > 0).any(axis=1).sum()
     if 3 * again > len(cohort.time):
         yield (
@@ -98,9 +101,14 @@ def shared_times(cohort: Cohort) -> Iterator[str]:
         )
 
 
-def _declare(name: str, code: str, count: int, context: str) -> str:
+def _tied(cohort: Cohort) -> np.ndarray:
+    """The rows whose subject and time the next row has too."""
+    return np.flatnonzero((np.diff(cohort.subject) == 0) & (np.diff(cohort.time) == 0))
+
+
+def _about_code(name: str, code: str, count: int, context: str, declarable: bool) -> str:
     written = code if context else repr(code)
-    return (
-        f"Column {name!r} has {code} in {count:,} row(s){context}. If that is a code, declare it: "
-        f"missing={{{name!r}: [{written}]}} (--missing {name}={code})."
-    )
+    remedy = "empty those cells"
+    if declarable:
+        remedy = f"declare it: missing={{{name!r}: [{written}]}} (--missing {name}={code})"
+    return f"Column {name!r} has {code} in {count:,} row(s){context}. If that is a code, {remedy}."

@@ -16,8 +16,13 @@ from decursus.cohort.remarks import without_remarks
 from decursus.cohort.times import read_clock, read_origins, to_axis
 
 
-def read_visits(table: pd.DataFrame, layout: Layout, *, from_file: bool) -> Cohort:
-    """Markers that the table lacks are missing throughout. Subjects without values are kept."""
+def read_visits(
+    table: pd.DataFrame, layout: Layout, *, from_file: bool, declarable: bool = False
+) -> Cohort:
+    """Markers that the table lacks are missing throughout. Subjects without values are kept.
+
+    With `declarable`, the caller takes `missing=`, and notes on likely codes say so.
+    """
     present = [name for name in layout.markers if find(table.columns, name)]
     if not present:
         raise wide_table(table.columns, layout.markers[0]) or InputError(
@@ -53,7 +58,7 @@ def read_visits(table: pd.DataFrame, layout: Layout, *, from_file: bool) -> Coho
     cohort = in_canonical_order(
         Cohort(layout, ids, subject, time, values, censored, covariates, (), labels, origins)
     )
-    return replace(cohort, notes=(*notes, *_suspect(cohort, clock)))
+    return replace(cohort, notes=(*notes, *_suspect(cohort, clock, declarable)))
 
 
 def _read_marker(
@@ -67,9 +72,10 @@ def _read_marker(
         (upper, np.greater, "above its upper"),
     ):
         if bound is not None and (outside := beyond(values, bound)).any():
-            raise InputError(
+            raise cells.MaybeCode(
                 f"{cells.cell(entries, outside)}, {side} bound of {bound:g}. Correct the value or "
-                f"the bounds, or declare a code with missing=[{values[outside][0]:g}] (--missing)."
+                "the bounds.",
+                values[outside][0],
             )
     return values, censored
 
@@ -89,21 +95,21 @@ def _read_covariates(
     return pd.DataFrame(found, index=pd.RangeIndex(len(ids)))
 
 
-def _suspect(cohort: Cohort, clock: np.ndarray) -> Iterator[str]:
+def _suspect(cohort: Cohort, clock: np.ndarray, declarable: bool) -> Iterator[str]:
     layout = cohort.layout
     if layout.kind == "dates":
-        yield from suspicions.likely_code_dates(layout.visit_time, clock)
+        yield from suspicions.likely_code_dates(layout.visit_time, clock, declarable)
     else:
         # A few visits before baseline are ordinary, so a negative time must also be far off.
-        yield from suspicions.likely_codes(layout.visit_time, clock, signed=True)
+        yield from suspicions.likely_codes(layout.visit_time, clock, declarable, signed=True)
     for name, values, side in zip(layout.markers, cohort.values.T, cohort.censored.T, strict=True):
-        yield from suspicions.likely_codes(name, values[side == 0])
+        yield from suspicions.likely_codes(name, values[side == 0], declarable)
     for name, labels in cohort.subject_columns(np.arange(len(cohort.ids))).items():
         yield from suspicions.lookalikes(name, labels)
         yield from suspicions.likely_lost_labels(name, labels)
     for name, values in cohort.covariates.items():
         yield from suspicions.lookalikes(name, values)
         if values.dtype.kind == "f":
-            yield from suspicions.likely_codes(name, values.to_numpy())
+            yield from suspicions.likely_codes(name, values.to_numpy(), declarable)
     yield from suspicions.repeated_rows(cohort)
     yield from suspicions.shared_times(cohort)
