@@ -3,6 +3,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from decursus.base.errors import InputError
@@ -81,9 +82,10 @@ def test_files_and_folders_do_not_replace_each_other(tmp_path):
     assert contents(tmp_path / "a") == {"mine": "mine"}
 
 
-def test_text_is_no_formula_and_reads_back(tmp_path):
+@pytest.mark.parametrize("dtype", [object, "string", pd.ArrowDtype(pa.string())])
+def test_text_is_no_formula_and_reads_back(tmp_path, dtype):
     ids = ["=1+1", "+A", "-B", "@C", "'=D", "'E", "-5", "Zoë", "a,b"]
-    write_table(pd.DataFrame({"=ID": ids, "x": -1.5}), tmp_path / "t.csv")
+    write_table(pd.DataFrame({"=ID": pd.Series(ids, dtype=dtype), "x": -1.5}), tmp_path / "t.csv")
     raw = pd.read_csv(tmp_path / "t.csv")
     assert raw["'=ID"].tolist()[:4] == ["'=1+1", "'+A", "'-B", "'@C"]
     assert (raw["x"] == -1.5).all()

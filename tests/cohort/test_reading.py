@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -186,3 +187,13 @@ def test_the_recipe_for_a_wide_table_works():
     recipe = str(caught.value).partition("visit: ")[2].removesuffix(".")
     long = eval(recipe, {"pandas": pd, "table": wide, "SUBJECT_COLUMN": "ID"})
     assert read_cohort(long, time="age").values.tolist() == [[5], [6]]
+
+
+def test_text_kept_by_arrow_is_read_like_any_other():
+    typed = {"tau": ["<8", "9", "10", "11"], "years": ["12", "12", "8", "8"], "sex": list("ffFF")}
+    frame = table(**typed)
+    arrow = frame.astype(dict.fromkeys(typed, pd.ArrowDtype(pa.string())))
+    usual, found = (read_cohort(each, covariates=["years", "sex"]) for each in (frame, arrow))
+    assert found.markers == ("MMSE", "tau") and found.covariates.years.tolist() == [12, 8]
+    assert found.notes == usual.notes and "'f' and 'F'" in found.notes[0]
+    pd.testing.assert_frame_equal(found.to_frame(), usual.to_frame())

@@ -80,7 +80,7 @@ def write_table(frame: pd.DataFrame, path: StrPath) -> None:
         frame = frame.reset_index()
     safe = frame.rename(columns=_escape)
     for name in safe.columns:
-        if safe[name].dtype.kind == "O":
+        if safe[name].dtype.kind in "OU":
             safe[name] = safe[name].map(_escape)
     text = safe.to_csv(index=False, lineterminator="\r\n")
     # Excel takes a file for UTF-8 only if it starts with a byte order mark.

@@ -44,6 +44,11 @@ class Numbers(NamedTuple):
     unreadable: np.ndarray
 
 
+def may_be_text(column: pd.Series) -> bool:
+    """Arrow's strings, as from `dtype_backend="pyarrow"`, are of kind U."""
+    return column.dtype.kind in "OU"
+
+
 def as_text(column: pd.Series) -> pd.Series:
     """Stripped text, empty where the cell is."""
     return column.astype(TEXT).fillna("").str.strip()
@@ -69,7 +74,7 @@ def is_missing(text: pd.Series, codes: Sequence[float | str] = ()) -> np.ndarray
 
 
 def is_blank(column: pd.Series) -> np.ndarray:
-    return is_missing(as_text(column)) if column.dtype.kind == "O" else column.isna().to_numpy(bool)
+    return is_missing(as_text(column)) if may_be_text(column) else column.isna().to_numpy(bool)
 
 
 def cell(column: pd.Series, wrong: np.ndarray) -> str:
@@ -82,7 +87,7 @@ def cell(column: pd.Series, wrong: np.ndarray) -> str:
 
 def decimal_mark(columns: Iterable[pd.Series]) -> str | None:
     """The decimal mark that the columns show beyond doubt, if they agree on one."""
-    texts = [_typed(_sample(column))[0] for column in columns if column.dtype.kind == "O"]
+    texts = [_typed(_sample(column))[0] for column in columns if may_be_text(column)]
     return _shown_mark(_unsigned(pd.concat(texts).drop_duplicates())) if texts else None
 
 
@@ -132,7 +137,7 @@ def read_numbers(
 
 def is_numeric(column: pd.Series, codes: Sequence[float | str] = ()) -> bool:
     """Whether most entries are numbers, so that the rest are mistakes rather than categories."""
-    if column.dtype.kind != "O":
+    if not may_be_text(column):
         return column.dtype.kind in "biuf"
     text = as_text(column)
     sample = _sample(text[~is_missing(text, codes)])

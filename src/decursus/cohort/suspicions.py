@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from decursus.cohort.cells import as_label, is_missing
+from decursus.cohort.cells import as_label, is_missing, may_be_text
 from decursus.cohort.cohort import Cohort
 from decursus.cohort.dates import to_dates
 from decursus.cohort.subjects import named
@@ -51,7 +51,7 @@ def likely_code_dates(name: str, days: np.ndarray, declarable: bool) -> Iterator
 
 def lookalikes(name: str, column: pd.Series) -> Iterator[str]:
     """Labels that differ only in case, spaces, leading zeros or a full stop."""
-    if column.dtype.kind != "O":
+    if not may_be_text(column):
         return
     labels = as_label(column.dropna().drop_duplicates()).drop_duplicates()
     plain = labels.str.lower().str.replace(r"\s|^0+|\.$", "", regex=True)
@@ -65,7 +65,7 @@ def lookalikes(name: str, column: pd.Series) -> Iterator[str]:
 
 def likely_lost_labels(name: str, column: pd.Series) -> Iterator[str]:
     """Subjects whose own labels may be gone, so that several count as one."""
-    if column.dtype.kind != "O":
+    if not may_be_text(column):
         return
     labels = as_label(column)
     rounded = labels.str.fullmatch(r"\d[.,]\d+E\+\d+").to_numpy(bool)
