@@ -198,6 +198,7 @@ def test_comparisons_refuse_what_they_cannot_use(tmp_path, table):
         ({"group": "site"}, r"4 group\(s\): 0, 1, 2, 3.*--between"),
         ({"group": "group", "between": ["a", "c"]}, "no group in 'group' named 'c'"),
         ({"group": "group", "covariates": ["time"]}, "'time' changes within subjects"),
+        ({"group": "group", "covariates": "time"}, "'time' changes within subjects"),
         ({"group": "group", "atlas": fitted.path("r2")}, "whole numbers"),
     ]:
         with pytest.raises(InputError, match=message):

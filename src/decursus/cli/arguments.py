@@ -21,6 +21,11 @@ OutputFolder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Whe
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 
 
+def option(metavar: str, description: str, **more: Any) -> object:
+    """`Option`, short enough for a field of a group to fit on a line."""
+    return Option(metavar=metavar, help=description, **more)
+
+
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Let a command take a dataclass of options, whose fields become options of its own."""
     own = inspect.signature(command).parameters

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from decursus.base.extras import require
 from decursus.base.files import write_table, write_text
-from decursus.cli.arguments import OutputFolder, Seed, items, with_groups
+from decursus.cli.arguments import OutputFolder, Seed, items, option, with_groups
 from decursus.cli.output import show_notes
 from decursus.cli.reader import FileOptions
 
@@ -26,10 +26,6 @@ brain = typer.Typer(
 )
 
 
-def _option(metavar: str, description: str, **more: Any) -> object:
-    return Option(metavar=metavar, help=description, **more)
-
-
 List = Annotated[
     Path,
     Argument(metavar="SCANS", help="A table of scans, a BIDS folder, or what register wrote."),
@@ -39,17 +35,17 @@ Names = list[str] | None
 
 @dataclass(frozen=True)
 class _Columns:
-    subject: Annotated[str, _option("COLUMN", "Who was scanned.")] = "subject"
+    subject: Annotated[str, option("COLUMN", "Who was scanned.")] = "subject"
     time: Annotated[
-        str | None, _option("COLUMN", "Numbers or dates. [default: time; in BIDS age or acq_time]")
+        str | None, option("COLUMN", "Numbers or dates. [default: time; in BIDS age or acq_time]")
     ] = None
-    path: Annotated[str, _option("COLUMN", "The files, from the table's folder.")] = "path"
-    suffix: Annotated[str, _option("NAME", "Which images of a BIDS folder.")] = "T1w"
-    time_unit: Annotated[str | None, _option("UNIT", "The unit of time, such as days.")] = None
-    birth: Annotated[str | None, _option("COLUMN", "Dates of birth, to give ages.")] = None
-    elapsed: Annotated[str | None, _option("COLUMN", "Time since entry, added to --time.")] = None
-    elapsed_unit: Annotated[str | None, _option("UNIT", "Its unit, such as months.")] = None
-    missing: Annotated[Names, _option("CODE,...", "Codes for no time, such as 89+.")] = None
+    path: Annotated[str, option("COLUMN", "The files, from the table's folder.")] = "path"
+    suffix: Annotated[str, option("NAME", "Which images of a BIDS folder.")] = "T1w"
+    time_unit: Annotated[str | None, option("UNIT", "The unit of time, such as days.")] = None
+    birth: Annotated[str | None, option("COLUMN", "Dates of birth, to give ages.")] = None
+    elapsed: Annotated[str | None, option("COLUMN", "Time since entry, added to --time.")] = None
+    elapsed_unit: Annotated[str | None, option("UNIT", "Its unit, such as months.")] = None
+    missing: Annotated[Names, option("CODE,...", "Codes for no time, such as 89+.")] = None
 
 
 @dataclass(frozen=True)
@@ -70,10 +66,10 @@ class Where:
     """Who does the work."""
 
     scheduler: Annotated[
-        str | None, _option("ADDRESS", "A Dask scheduler whose workers share these files.")
+        str | None, option("ADDRESS", "A Dask scheduler whose workers share these files.")
     ] = None
     workers: Annotated[
-        int | None, _option("N", "Local tasks at a time. [default: the cores, up to 8]", min=1)
+        int | None, option("N", "Local tasks at a time. [default: the cores, up to 8]", min=1)
     ] = None
 
     def run(self, step: str, *arguments: Any, **options: Any) -> "Results":
@@ -111,11 +107,11 @@ def register(
     *,
     output: OutputFolder,
     voxel_size: Annotated[
-        float | None, _option("MM", "Of the templates. [default: about 2 for a human head]")
+        float | None, option("MM", "Of the templates. [default: about 2 for a human head]")
     ] = None,
-    rounds: Annotated[int, _option("N", "Nonlinear rounds for the group template.", min=1)] = 2,
+    rounds: Annotated[int, option("N", "Nonlinear rounds for the group template.", min=1)] = 2,
     transport: Annotated[
-        str, _option("composition|ladder", "How change reaches the group's frame.")
+        str, option("composition|ladder", "How change reaches the group's frame.")
     ] = "composition",
     columns: ListOptions,
     where: Where,
@@ -128,19 +124,19 @@ def register(
 @dataclass(frozen=True)
 class _Model:
     convention: Annotated[
-        str | None, _option("TOOL", "ants, fsl, spm, niftyreg or mrtrix, if headers do not say.")
+        str | None, option("TOOL", "ants, fsl, spm, niftyreg or mrtrix, if headers do not say.")
     ] = None
-    mask: Annotated[Path | None, _option("FILE", "The voxels to analyse.")] = None
-    model: Annotated[str, _option("nonlinear|linear|mglm", "What to fit.")] = "nonlinear"
-    measure: Annotated[str, _option("tensor|det", "The tensor, or its determinant.")] = "tensor"
-    covariates: Annotated[Names, _option("COLUMN,...", "For the linear model and the MGLM.")] = None
-    smooth: Annotated[float, _option("MM", "The FWHM of smoothing inside the mask.")] = 0.0
+    mask: Annotated[Path | None, option("FILE", "The voxels to analyse.")] = None
+    model: Annotated[str, option("nonlinear|linear|mglm", "What to fit.")] = "nonlinear"
+    measure: Annotated[str, option("tensor|det", "The tensor, or its determinant.")] = "tensor"
+    covariates: Annotated[Names, option("COLUMN,...", "For the linear model and the MGLM.")] = None
+    smooth: Annotated[float, option("MM", "The FWHM of smoothing inside the mask.")] = 0.0
     shrinkage: Annotated[bool, Option(help="Without it, the published estimators.")] = True
     head_size: Annotated[bool, Option(help="Keep the affine stage of the warps.")] = False
     frame: Annotated[
-        str, _option("auto|total|within", "Whether the input holds only change within subjects.")
+        str, option("auto|total|within", "Whether the input holds only change within subjects.")
     ] = "auto"
-    chunk: Annotated[int | None, _option("VOXELS", "In one task.", min=1)] = None
+    chunk: Annotated[int | None, option("VOXELS", "In one task.", min=1)] = None
 
 
 @brain.command()
@@ -160,17 +156,17 @@ def fit(
 
 @dataclass(frozen=True)
 class _Comparison:
-    group: Annotated[str, _option("COLUMN", "The subjects' groups.")]
-    between: Annotated[Names, _option("A,B", "Two of the groups, for B less A.")] = None
-    covariates: Annotated[Names, _option("COLUMN,...", "Nuisance, one value a subject.")] = None
+    group: Annotated[str, option("COLUMN", "The subjects' groups.")]
+    between: Annotated[Names, option("A,B", "Two of the groups, for B less A.")] = None
+    covariates: Annotated[Names, option("COLUMN,...", "Nuisance, one value a subject.")] = None
     effects: Annotated[
-        Names, _option("scans,pace,onset,shift", "What to test. scans is Cramér's test.")
+        Names, option("scans,pace,onset,shift", "What to test. scans is Cramér's test.")
     ] = None
-    measures: Annotated[Names, _option("tensor,det", "[default: both]")] = None
-    atlas: Annotated[Path | None, _option("FILE", "Labels, for tests by region.")] = None
-    atlas_names: Annotated[Path | None, _option("TABLE", "Their index and name.")] = None
-    permutations: Annotated[int, _option("N", "Relabellings of the subjects.", min=1)] = 9999
-    level: Annotated[float, _option("P", "The family-wise level of clusters.")] = 0.05
+    measures: Annotated[Names, option("tensor,det", "[default: both]")] = None
+    atlas: Annotated[Path | None, option("FILE", "Labels, for tests by region.")] = None
+    atlas_names: Annotated[Path | None, option("TABLE", "Their index and name.")] = None
+    permutations: Annotated[int, option("N", "Relabellings of the subjects.", min=1)] = 9999
+    level: Annotated[float, option("P", "The family-wise level of clusters.")] = 0.05
     seed: Seed = 0
 
 

@@ -4,27 +4,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
-
 from decursus.base.errors import InputError
-from decursus.cli.arguments import items, number, pairs
+from decursus.cli.arguments import items, number, option, pairs
 from decursus.cli.output import show_notes
 
 if TYPE_CHECKING:
     from decursus.cohort import Cohort, Layout
 
 
-def _option(metavar: str, description: str) -> object:
-    return Option(metavar=metavar, help=description)
-
-
 @dataclass(frozen=True)
 class FileOptions:
     """What a file may leave in doubt."""
 
-    decimal: Annotated[str | None, _option(".|,", "The decimal mark, to settle 1,234.")] = None
-    date_order: Annotated[str | None, _option("dmy|mdy", "To settle 03/04/2020.")] = None
-    sheet: Annotated[str | None, _option("NAME", "The sheet of a workbook.")] = None
+    decimal: Annotated[str | None, option(".|,", "The decimal mark, to settle 1,234.")] = None
+    date_order: Annotated[str | None, option("dmy|mdy", "To settle 03/04/2020.")] = None
+    sheet: Annotated[str | None, option("NAME", "The sheet of a workbook.")] = None
 
     def read_history(self, table: Path, layout: "Layout") -> "Cohort":
         from decursus.cohort import read_history
@@ -38,34 +32,32 @@ class FileOptions:
 
 @dataclass(frozen=True)
 class _Columns:
-    subject: Annotated[list[str] | None, _option("COLUMN,...", "Who was seen. [default: ID]")] = (
-        None
-    )
-    time: Annotated[str | None, _option("COLUMN", "When: numbers or dates. [default: TIME]")] = None
+    subject: Annotated[list[str] | None, option("COLUMN,...", "Who was seen. [default: ID]")] = None
+    time: Annotated[str | None, option("COLUMN", "When: numbers or dates. [default: TIME]")] = None
     markers: Annotated[
-        list[str] | None, _option("COLUMN,...", "What to model. [default: other numeric columns]")
+        list[str] | None, option("COLUMN,...", "What to model. [default: other numeric columns]")
     ] = None
     bounds: Annotated[
         list[str] | None,
-        _option("MARKER=LOW:HIGH,...", "As in MMSE=0:30, or bili=0: for one side."),
+        option("MARKER=LOW:HIGH,...", "As in MMSE=0:30, or bili=0: for one side."),
     ] = None
     directions: Annotated[
-        list[str] | None, _option("MARKER=rising|falling,...", "Overrule what the fit finds.")
+        list[str] | None, option("MARKER=rising|falling,...", "Overrule what the fit finds.")
     ] = None
     units: Annotated[
-        list[str] | None, _option("MARKER=UNIT,...", "For figures, as in bili=mg/dL.")
+        list[str] | None, option("MARKER=UNIT,...", "For figures, as in bili=mg/dL.")
     ] = None
-    covariates: Annotated[list[str] | None, _option("COLUMN,...", "One value a subject.")] = None
-    time_unit: Annotated[str | None, _option("UNIT", "The unit of time, such as days.")] = None
-    birth: Annotated[str | None, _option("COLUMN", "Dates of birth, to turn dates into ages.")] = (
+    covariates: Annotated[list[str] | None, option("COLUMN,...", "One value a subject.")] = None
+    time_unit: Annotated[str | None, option("UNIT", "The unit of time, such as days.")] = None
+    birth: Annotated[str | None, option("COLUMN", "Dates of birth, to turn dates into ages.")] = (
         None
     )
-    elapsed: Annotated[str | None, _option("COLUMN", "Time since entry, added to --time.")] = None
-    elapsed_unit: Annotated[str | None, _option("UNIT", "hours, days, weeks, months or years.")] = (
+    elapsed: Annotated[str | None, option("COLUMN", "Time since entry, added to --time.")] = None
+    elapsed_unit: Annotated[str | None, option("UNIT", "hours, days, weeks, months or years.")] = (
         None
     )
     missing: Annotated[
-        list[str] | None, _option("CODE,...", "Codes for no value, as in -4,999 or MMSE=-1.")
+        list[str] | None, option("CODE,...", "Codes for no value, as in -4,999 or MMSE=-1.")
     ] = None
 
 

@@ -3,14 +3,21 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
 from decursus.base.errors import InputError, listed, unknown
 
+Names = str | Sequence[str]
 # What follows a marker's name in a wide table: _1, .m12, _bl or just 2.
 _VISIT = r"(.+?)(?:([_. -])(?:[a-z]{0,5}\d+|bl|base|baseline|pre|post|fu)|\d+)"
+
+
+def as_names(names: Names) -> tuple[str, ...]:
+    """One name or several, as several."""
+    several = isinstance(names, Iterable) and not isinstance(names, str)
+    return tuple(str(name).strip() for name in (names if several else [names]))
 
 
 def fold(name: str) -> str:

@@ -13,7 +13,7 @@ from decursus.base.errors import InputError, listed
 from decursus.cohort import subjects
 from decursus.cohort.cells import MaybeCode, is_blank, is_numeric
 from decursus.cohort.cohort import Cohort, check_markers_vary
-from decursus.cohort.columns import check_role, column, find
+from decursus.cohort.columns import Names, as_names, check_role, column, find
 from decursus.cohort.dates import is_dates
 from decursus.cohort.layout import Codes, Layout
 from decursus.cohort.limits import MAX_MARKERS
@@ -21,7 +21,6 @@ from decursus.cohort.suspicions import announce
 from decursus.cohort.tables import Source, read_table
 from decursus.cohort.visits import read_visits
 
-Names = str | Sequence[str]
 Missing = float | str | Sequence[float | str]
 
 
@@ -65,9 +64,9 @@ def read_cohort(
         date_order: `"dmy"` or `"mdy"`, where the table leaves 03/04/2020 in doubt.
         sheet: The sheet of a workbook in which several could be meant.
     """
-    subject_names, time_name = _names("ID" if subject is None else subject), time or "TIME"
-    chosen = () if markers is None else _names(markers)
-    roles = (*subject_names, time_name, *_names(covariates), *filter(None, (birth, elapsed)))
+    subject_names, time_name = as_names("ID" if subject is None else subject), time or "TIME"
+    chosen = () if markers is None else as_names(markers)
+    roles = (*subject_names, time_name, *as_names(covariates), *filter(None, (birth, elapsed)))
     table = read_table(source, expect=(*roles, *chosen), only=markers is not None, sheet=sheet)
     for role, given, default in (("subject", subject, "ID"), ("time", time, "TIME")):
         if given is None:
@@ -93,7 +92,7 @@ def read_cohort(
         bounds=_by_name("bounds", bounds, chosen),
         directions=_by_name("directions", directions, chosen),
         units=_by_name("units", units, chosen),
-        covariates=_names(covariates),
+        covariates=as_names(covariates),
         missing=shared,
         missing_by_column={
             name: _codes(codes)
@@ -188,11 +187,6 @@ def _numeric_columns(
 
 def _holds_numbers(cells: pd.Series, codes: Codes) -> bool:
     return is_numeric(cells, codes) and not is_blank(cells).all()
-
-
-def _names(names: Names) -> tuple[str, ...]:
-    several = isinstance(names, Iterable) and not isinstance(names, str)
-    return tuple(str(name).strip() for name in (names if several else [names]))
 
 
 def _codes(missing: Missing) -> Codes:

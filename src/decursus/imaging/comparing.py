@@ -10,6 +10,7 @@ import pandas as pd
 
 from decursus.base.errors import InputError, check_choice
 from decursus.base.files import StrPath
+from decursus.cohort.columns import as_names
 from decursus.cohort.subjects import named
 from decursus.cohort.suspicions import lookalikes
 from decursus.imaging.contrasts import EFFECTS, Contrast, compare_chunk, conclude, run_tests
@@ -72,7 +73,7 @@ def compare(
         )
     if not 0 < level < 1:
         raise InputError(f"level is a probability, not {level}.")
-    chunks = store.chunks()
+    chunks, covariates = store.chunks(), as_names(covariates or ())
     levels, index, pair = _read_groups(scans, group, between)
     chosen = np.isin(index, pair)
     contrast = Contrast(
@@ -121,7 +122,7 @@ def compare(
 
 
 def _choose(kind: str, given: Sequence[str], known: tuple[str, ...]) -> tuple[str, ...]:
-    given = [given] if isinstance(given, str) else given
+    given = as_names(given)
     for name in given:
         check_choice(kind, name, known)
     return tuple(name for name in known if name in given)

@@ -30,10 +30,10 @@ class Warp:
         """An affine map applied after this one."""
         return Warp(self.grid, apply_affine(affine, self.positions()) - self.grid.points())
 
-    def inverse(self, iterations: int = 12) -> "Warp":
+    def inverse(self) -> "Warp":
         """By fixed-point iteration, damped so that it also converges where volume doubles."""
         points, back = self.grid.points(), -self.displacement
-        for _ in range(iterations):
+        for _ in range(12):
             back = back - 0.7 * (self(points + back) - points)
         return Warp(self.grid, back)
 

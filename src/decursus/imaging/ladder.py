@@ -6,6 +6,7 @@ from decursus.imaging.fields import Warp
 from decursus.imaging.grids import Grid
 
 SQUARINGS = 6
+MOST_CORRECTIONS = 8  # of a logarithm
 
 
 def exponential(grid: Grid, velocity: np.ndarray) -> Warp:
@@ -17,10 +18,10 @@ def exponential(grid: Grid, velocity: np.ndarray) -> Warp:
     return warp
 
 
-def logarithm(warp: Warp, iterations: int = 8) -> np.ndarray:
+def logarithm(warp: Warp) -> np.ndarray:
     """The stationary velocity field whose flow is the warp."""
     grid, velocity = warp.grid, warp.displacement
-    for _ in range(iterations):
+    for _ in range(MOST_CORRECTIONS):
         # What the flow misses at its end is corrected halfway along the path.
         half = exponential(grid, velocity / 2)
         missed = warp.displacement - half.after(half).displacement

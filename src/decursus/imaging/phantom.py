@@ -17,10 +17,8 @@ from decursus.imaging.nifti import to_image
 
 RADII = np.array([52.0, 62.0, 48.0])  # of the brain, in mm
 LESION = np.array([20.0, -14.0, 0.0])
-CORE, REACH = (
-    14.0,
-    36.0,
-)  # the lesion's change is uniform within the first radius, and ends at the second
+# The lesion's change is uniform within the first radius, and ends at the second.
+CORE, REACH = 14.0, 36.0
 RATE = 0.03  # the controls' typical yearly loss of log volume
 NOISE = 0.02
 
@@ -97,9 +95,9 @@ def regions(grid: Grid) -> np.ndarray:
     return near @ np.arange(1, 4)
 
 
-def _unstrain(points: np.ndarray, strain: np.ndarray, steps: int = 8) -> np.ndarray:
+def _unstrain(points: np.ndarray, strain: np.ndarray) -> np.ndarray:
     """Where points were before the lesion's core was stretched by exp(strain) along the axes."""
-    offset = points - LESION[: len(strain)]
+    offset, steps = points - LESION[: len(strain)], 8
     for _ in range(steps):
         fade = np.clip((np.linalg.norm(offset, axis=-1) - CORE) / (REACH - CORE), 0, 1)
         offset = offset * np.exp(-strain / steps * np.cos(np.pi / 2 * fade)[..., None] ** 2)

@@ -12,7 +12,7 @@ import pandas as pd
 from decursus.base.errors import InputError
 from decursus.cohort import read_cohort
 from decursus.cohort.cells import TEXT, as_text, decimal_mark, is_missing
-from decursus.cohort.columns import check_role, column, find, fold
+from decursus.cohort.columns import as_names, check_role, column, find, fold
 from decursus.cohort.covariates import read_covariate, read_groups
 from decursus.cohort.subjects import named
 from decursus.cohort.tables import Source, read_table
@@ -168,7 +168,7 @@ def read_labels(scans: Scans, name: str) -> pd.Series:
 def read_covariates(scans: Scans, names: Sequence[str]) -> pd.DataFrame:
     """Numbers for each scan. Categories become indicators of all but the first."""
     columns = {}
-    for name in [names] if isinstance(names, str) else names:
+    for name in as_names(names):
         text = read_labels(scans, name)
         if text.isna().any():
             lacking = scans.table["subject"][text.isna()].unique()

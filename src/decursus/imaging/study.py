@@ -50,9 +50,8 @@ class Study:
 
 
 class Filled(NamedTuple):
-    """The store, each scan's count of faults, and a sample (entries, scans, voxels) of the logs."""
+    """Each scan's count of faults, and a sample (entries, scans, voxels) of the logs."""
 
-    store: Store
     checks: pd.DataFrame
     sample: np.ndarray
 
@@ -104,7 +103,7 @@ def fill(
             f"The values of {odd} differ from those of {usual} by a factor of "
             f"{np.exp(abs(sizes[off.argmax()] - sizes[off.argmin()])):.2g}. Give them one unit."
         )
-    return Filled(store, checks, np.concatenate([each["sample"] for each in done]).swapaxes(0, 1))
+    return Filled(checks, np.concatenate([each["sample"] for each in done]).swapaxes(0, 1))
 
 
 def _read_subject(

@@ -53,7 +53,7 @@ def effective_dimension(vectors: Tensor, count: Tensor) -> Tensor:
     """tr(Σ)²/tr(Σ²), from `count` vectors (dim, subjects, voxels) whose mean is 0 under the null.
 
     It makes an F law match the variance under random signs, as Pitman and Welch did. Huynh and
-    Feldt's estimate rejected 9% of nulls at the 5% level with four subjects.
+    Feldt's estimate rejects 9% of nulls at the 5% level with four subjects.
     """
     if len(vectors) == 1:
         return jnp.ones_like(count)

@@ -10,8 +10,7 @@ from jinja2 import Environment, PackageLoader
 from decursus.imaging.maps import file_label
 from decursus.imaging.results import Results
 from decursus.imaging.tensors import FAULTS
-from decursus.report.brain_figures import Layer, View, about, plot_checks, plot_maps, view_of
-from decursus.report.page import embed
+from decursus.report.brain_figures import Layer, View, about, embed, plot_checks, plot_maps, view_of
 
 MOST_ROWS = 20
 _MODELS = {"nonlinear": "nonlinear mixed model", "linear": "linear mixed model", "mglm": "MGLM"}

@@ -1,6 +1,8 @@
 """Slices through maps of the brain, and the checks of each scan."""
 
+from base64 import b64encode
 from collections.abc import Sequence
+from io import BytesIO
 from typing import NamedTuple
 
 import numpy as np
@@ -43,9 +45,9 @@ def view_of(grid: Grid, background: np.ndarray, interest: np.ndarray) -> View:
     return View(grid, background, apply_affine(grid.matrix, index))
 
 
-def about(centre: float, *maps: np.ndarray) -> tuple[float, float]:
+def about(centre: float, image: np.ndarray) -> tuple[float, float]:
     """Limits of a colour scale, symmetric and blind to the wildest voxels."""
-    values = np.concatenate([each[np.isfinite(each)] for each in maps])
+    values = image[np.isfinite(image)]
     reach = float(np.percentile(np.abs(values - centre), 99.5)) if len(values) else 0
     return centre - (reach or 1), centre + (reach or 1)
 
@@ -77,6 +79,13 @@ def plot_checks(checks: pd.DataFrame, measures: dict[str, str]) -> Figure:
             plot.set_ylim(-0.05 * top, 1.05 * top)
         label(plot, "scan", "")
     return figure
+
+
+def embed(figure: Figure) -> str:
+    """A figure as the address of an image."""
+    image = BytesIO()
+    figure.savefig(image, format="png", dpi=130, metadata={"Software": None})
+    return "data:image/png;base64," + b64encode(image.getvalue()).decode()
 
 
 def _slices(plot: Axes, layer: Layer, view: View) -> None:

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from decursus.base.errors import InputError, unknown
+from decursus.base.errors import InputError, check_choice
 from decursus.cohort import Layout
 
 BLUE, GREY, ORANGE, RED, INK = "#1f5f9e", "#8a8f98", "#d9731a", "#b3261e", "#2b333b"
@@ -63,8 +63,7 @@ def chosen(known: Sequence[str], markers: Markers) -> list[str]:
     """The markers to draw: those asked for, or all."""
     names = list(known if markers is None else [markers] if isinstance(markers, str) else markers)
     for name in names:
-        if name not in known:
-            raise unknown("marker", name, known)
+        check_choice("marker", name, known)
     if not names:
         raise InputError("There is no marker to draw. Name at least one that has values.")
     return names

@@ -1,11 +1,8 @@
 """report.html: one file, which needs no network and runs no script."""
 
-from base64 import b64encode
-from io import BytesIO
 from os import PathLike
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.figure import Figure
 
 from decursus.base.files import write_text
 from decursus.course import summary
@@ -104,10 +101,3 @@ def render_report(
 
 def _telling(check: Check) -> list[str] | None:
     return words.worst_first(check)[:MOST_DETAILS] if len(check.bands) > MOST_DETAILS else None
-
-
-def embed(figure: Figure) -> str:
-    """A figure as the address of an image."""
-    image = BytesIO()
-    figure.savefig(image, format="png", dpi=130, metadata={"Software": None})
-    return "data:image/png;base64," + b64encode(image.getvalue()).decode()

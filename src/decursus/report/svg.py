@@ -33,7 +33,7 @@ def inline(figure: Figure, name: str) -> Markup:
 
 
 class _Ruler(Artist):
-    """Draws an axis by moving one tick along it. Making each tick took a third of the time."""
+    """Draws an axis by moving one tick along it. Making each tick adds half to the time."""
 
     def __init__(self, axis: Axis) -> None:
         super().__init__()

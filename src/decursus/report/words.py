@@ -14,6 +14,7 @@ from decursus.studies.checks import Check
 # How notes name subjects. What follows the names is dropped with them, unless it is known.
 NAMING = re.compile(r"(.*?(?:Left out|, of) )subjects? (.+)", re.DOTALL)
 AFTER_NAMES = re.compile(r"(.+)((?:, with no |\. They ).*)", re.DOTALL)
+MOST_RESIDUALS = 10
 PARTS = {
     "warp": "a monotone spline for each marker's curve",
     "tempo": "a pace that differs by marker, through loadings on the sources",
@@ -118,10 +119,10 @@ def worst_first(check: Check) -> list[str]:
     return list((-table.outside / table.points).sort_values(kind="stable").index)
 
 
-def largest_residuals(check: Check, count: int = 10) -> list[tuple]:
+def largest_residuals(check: Check) -> list[tuple]:
     """Subject, time, marker, value and residual, for looking up in the source."""
     cohort, sizes = check.cohort, np.nan_to_num(np.abs(check.values))
-    places = np.argsort(-sizes, axis=None)[: min(count, np.count_nonzero(sizes))]
+    places = np.argsort(-sizes, axis=None)[: min(MOST_RESIDUALS, np.count_nonzero(sizes))]
     return [
         (
             cohort.ids[cohort.subject[row]],

@@ -10,7 +10,7 @@ from decursus.base.errors import InputError, check_choice
 from decursus.cohort import Cohort
 from decursus.cohort.cells import as_text, cell, is_missing, parse_numbers
 from decursus.cohort.cohort import check_markers_vary, in_canonical_order
-from decursus.cohort.columns import column, find
+from decursus.cohort.columns import as_names, column, find
 from decursus.cohort.dates import read_dates
 from decursus.cohort.layout import DAYS_IN
 from decursus.cohort.reading import checked_layout
@@ -95,8 +95,8 @@ def read_records(
     partial: bool = False,
 ) -> Records:
     """With `partial`, markers that the table lacks are taken as not measured."""
-    covariates = _listed(covariates)
-    origins = dict(map(_name_and_origin, _listed(markers)))
+    covariates = as_names(covariates)
+    origins = dict(map(_name_and_origin, as_names(markers)))
     table = read_table(source, expect=("RID", "AGE", "EXAMDATE", *origins.values()))
     table = table.rename(columns=_FLUIDS)
     scaled = [name for name, origin in origins.items() if origin in VOLUMES]
@@ -144,10 +144,6 @@ def read_diagnoses(cells: pd.Series) -> np.ndarray:
     if wrong.any():
         raise InputError(f"{cell(cells, wrong)}, which is no diagnosis. Write CN, MCI or Dementia.")
     return states.to_numpy()
-
-
-def _listed(names: str | Sequence[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)
 
 
 def _name_and_origin(marker: str) -> tuple[str, str]:

@@ -34,8 +34,8 @@ def confidence_band(fitted: Fitted, since: np.ndarray) -> np.ndarray:
     return in_order(shown(fitted, ends).transpose(2, 0, 1))
 
 
-def measurement_band(fitted: Fitted, since: np.ndarray, level: float = 0.9) -> np.ndarray:
-    """Median and range of the measurements of subjects at one stage, (3, markers, times)."""
+def measurement_band(fitted: Fitted, since: np.ndarray) -> np.ndarray:
+    """Median and 90% range of the measurements of subjects at one stage, (3, markers, times)."""
     course, theta = fitted.course, on_lanes(fitted.theta)
     sources, noise = course.population.sources, course.observation
     strata = np.tile(ndtri((np.arange(DRAWS) + 0.5) / DRAWS), (sources + len(fitted.markers), 1, 1))
@@ -44,7 +44,7 @@ def measurement_band(fitted: Fitted, since: np.ndarray, level: float = 0.9) -> n
     expected, law = course.expected(theta, effects, stage_at(fitted, since)), noise.law(theta)
     unknown = noise.begin(law, (1, 1), np.zeros((1, 1)))
     draws = noise.measure(law, unknown, expected, normal[sources:])
-    return in_order(shown(fitted, quantiles(draws, level)).swapaxes(0, 1))
+    return in_order(shown(fitted, quantiles(draws, 0.9)).swapaxes(0, 1))
 
 
 def order_of_change(fitted: Fitted, since: np.ndarray) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decursus.base.errors import InputError, unknown
+from decursus.base.errors import InputError, check_choice
 from decursus.cohort import Cohort
 
 EXPERIMENTS = ("later-half", "last-visit", "impute")
@@ -33,8 +33,7 @@ def split_visits(
     "later-half" gives the first half of the visits, and two at least. "last-visit" gives the first
     n and asks for the last. "impute" asks for n visits drawn at random.
     """
-    if experiment not in EXPERIMENTS:
-        raise unknown("experiment", experiment, EXPERIMENTS)
+    check_choice("experiment", experiment, EXPERIMENTS)
     if n < 1:
         raise InputError(f"n counts visits, and must be at least 1, not {n}.")
     # Rows at one time are one visit, or a repeat would give away what is to be predicted.
