@@ -100,7 +100,7 @@ def test_what_cannot_be_scored_is_refused(submission, truth, message):
 def test_a_bad_true_value_gets_a_remedy_that_this_reader_has():
     truth = study(0, 20, visits=14)[1].astype({"ADAS13": object})
     truth.loc[truth.index[0], "ADAS13"] = "refused"
-    with pytest.raises(dc.InputError, match=r"'ADAS13' has 'refused'.* empty the cell\.$"):
+    with pytest.raises(dc.InputError, match=r"'ADAS13' has 'refused'.* or its row\.$"):
         read_truth(truth)
 
 

@@ -132,7 +132,7 @@ def read_numbers(
         raise InputError(
             f"{problem} Write the column as plain numbers without units, or choose another."
         )
-    raise MaybeCode(f"{problem} Correct it, or empty the cell.", text.iloc[0][:60])
+    raise MaybeCode(f"{problem} Correct it, or remove the value or its row.", text.iloc[0][:60])
 
 
 def is_numeric(column: pd.Series, codes: Sequence[float | str] = ()) -> bool:
