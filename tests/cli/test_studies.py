@@ -29,6 +29,8 @@ def test_a_leaspy_model_plans_a_trial_and_formulas_stay_text(run):
     for name in ("fit/subjects.csv", "plan/candidates.csv"):
         assert "'=1+1" in pd.read_csv(name).subject.tolist()
     assert pd.read_csv("plan/designs.csv").candidates.tolist() == [50, 30]
+    assert run("import-leaspy leaspy.json -o fit")[0] == 0
+    assert [path.name for path in Path("fit").iterdir()] == ["model.json"]
     code, _, error = run(f"{line}2 --slowing 30")
     assert code == 1 and "30% as 0.3" in error and not Path("plan2").exists()
 
@@ -38,6 +40,8 @@ def test_tadpole_writes_a_submission_that_scores_as_it_says(run, adni):
     assert code == 0 and "mAUC" in out
     again = dc.score_tadpole("out/submission.csv", "D4.csv")
     assert pd.read_csv("out/scores.csv").score.tolist() == pytest.approx(again.score.tolist())
+    assert run(f"tadpole D1_D2.csv {QUICK} -o out")[0] == 0
+    assert not Path("out/scores.csv").exists()  # they were another submission's
     code, _, error = run("tadpole D1_D2.csv --paper --sources 1 -o other")
     assert code == 1 and "--paper sets" in error and not Path("other").exists()
 

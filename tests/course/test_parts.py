@@ -11,8 +11,10 @@ from simulated import cohort_table, read
 import decursus as dc
 from decursus.cohort.supports import Support, learn_support
 from decursus.course.covariates import learn_covariates
+from decursus.course.frame import learn_frame
 from decursus.course.noise import MOST_DRIFT, Noise, log_normal_mass
 from decursus.course.options import PRESETS, resolve
+from decursus.course.start import data_span
 
 
 def one_marker(noise, values, times, lower=None, upper=None, **theta):
@@ -40,14 +42,28 @@ def test_drift_has_the_density_of_its_gaussian_process():
     assert sum(one_marker(Noise(drift=True), y, time, **theta)) == pytest.approx(exact, abs=1e-4)
 
 
-def test_heavy_tails_are_johnsons_law():
+def test_heavy_tails_are_johnsons_law_with_some_slips():
     y, tail, skew = np.array([-3, -0.2, 0, 0.5, 8]), 0.7, 0.4
     scale = 0.2 / (tail * np.cosh(skew))
-    law = stats.johnsonsu(-skew / tail, 1 / tail, -scale * np.sinh(skew), scale)
-    theta = {"log_noise": np.log(0.2), "log_tail": np.log(tail), "skew": skew}
-    assert one_marker(Noise(tails=True), y, y, **theta) == pytest.approx(law.logpdf(y), abs=1e-4)
+    sound = stats.johnsonsu(-skew / tail, 1 / tail, -scale * np.sinh(skew), scale)
+    laws = {sound: 0.975, stats.t(2, scale=2): 0.025}
+    pdf = sum(share * law.pdf(y) for law, share in laws.items())
+    cdf = sum(share * law.cdf([y - 0.5, y + 0.5]) for law, share in laws.items())
+    theta = {"log_noise": np.log(0.2), "log_tail": np.log(tail), "skew": skew, "slip_odds": 0.0}
+    noise = Noise(tails=True)
+    assert one_marker(noise, y, y, **theta) == pytest.approx(np.log(pdf), abs=1e-4)
     steps = one_marker(Noise(intervals=True, tails=True), y, y, -0.5, 0.5, **theta)
-    assert steps == pytest.approx(np.log(law.cdf(y + 0.5) - law.cdf(y - 0.5)), abs=2e-3)
+    assert steps == pytest.approx(np.log(cdf[1] - cdf[0]), abs=2e-3)
+    scores = noise.calibrated(noise.law(theta), None, 0 * y, {"lower": y - 0.5, "upper": y + 0.5})
+    assert scores == pytest.approx(stats.norm.ppf(cdf), abs=1e-6)
+
+
+def test_gross_errors_do_not_stretch_the_learned_curves(table):
+    gross = 40.0 * (np.arange(len(table)) % 50 == 0)
+    cohorts = [read(table), read(table.assign(y0=table.y0 + gross))]
+    frame = learn_frame(cohorts[0], resolve("auto", {}, cohorts[0]))
+    clean, dirty = (np.diff(data_span(frame.encode(x), "linear"), axis=0) for x in cohorts)
+    assert (dirty < 1.5 * clean).all()
 
 
 def test_the_mass_of_a_far_interval_is_close():

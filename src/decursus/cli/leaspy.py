@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from decursus.base.files import publish, write_table
 from decursus.cli.arguments import OutputFolder
-from decursus.cli.output import protect_inputs, show_notes
+from decursus.cli.output import FIT_FILES, earlier_results, protect_inputs, show_notes
 
 
 def import_leaspy(
@@ -24,9 +24,10 @@ def import_leaspy(
     import decursus as dc
 
     files = ["model.json", *["subjects.csv"] * bool(subjects)]
-    protect_inputs((output / name for name in files), model_file, subjects)
+    earlier = earlier_results(output, FIT_FILES)
+    protect_inputs((output / name for name in files + earlier), model_file, subjects)
     model = dc.import_leaspy(model_file)
-    with publish(output) as folder:
+    with publish(output, retire=earlier) as folder:
         model.save(folder / "model.json")
         if subjects:
             placed = dc.import_leaspy_subjects(model_file, subjects)

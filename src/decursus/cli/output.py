@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -30,6 +30,11 @@ def protect_inputs(outputs: Iterable[Path], *inputs: Path | None) -> None:
     for output in filter(Path.exists, outputs):
         if any(each and each.exists() and each.samefile(output) for each in inputs):
             raise InputError(f"{output} is an input, and would be overwritten. Choose another -o.")
+
+
+def earlier_results(folder: Path, names: Sequence[str]) -> list[str]:
+    """Files that describe the model about to be replaced, which is the first of `names`."""
+    return list(names) if (folder / names[0]).exists() else []
 
 
 def write_fit(

@@ -11,7 +11,7 @@ from decursus.base.files import publish, write_table
 from decursus.cli.adni import AdniOptions, DateOrder
 from decursus.cli.arguments import OutputFolder, with_groups
 from decursus.cli.fit import FitOptions
-from decursus.cli.output import protect_inputs, show_notes
+from decursus.cli.output import earlier_results, protect_inputs, show_notes
 
 if TYPE_CHECKING:
     from decursus.studies.tadpole import Entry
@@ -50,10 +50,11 @@ def tadpole(
     keywords = reader.keywords() | options.keywords()
     given: dict[str, Any] = {"truth": truth, "history": history, "date_order": date_order}
     endings = {name: f"-{name}" for name in TADPOLE_METHODS} if paper else {options.preset: ""}
-    kinds = FILES if truth else FILES[:-1]
-    names = [kind.format(ending) for kind in kinds for ending in endings.values()]
-    protect_inputs((output / name for name in names), table, truth, history)
-    with publish(output) as folder:
+    every = [kind.format(ending) for kind in FILES for ending in endings.values()]
+    names = every if truth else every[: -len(endings)]
+    earlier = earlier_results(output, every)
+    protect_inputs((output / name for name in names + earlier), table, truth, history)
+    with publish(output, retire=earlier) as folder:
         if paper:
             found = tadpole_entries(table, seed=options.seed, **given)
         else:

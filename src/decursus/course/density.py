@@ -40,7 +40,7 @@ class Course:
     """The model that `inference` fits."""
 
     population: Population
-    trajectory: Any
+    trajectory: Any  # a Trajectory and an Observation, whose own kinds offer more
     observation: Any
 
     def log_density(self, theta: Parameters, z: Tensor, block: Block) -> Tensor:

@@ -94,10 +94,12 @@ def _measure(
     if noise.drift:
         path = course.trajectory.path(theta, effects)
         earlier = _visits_until(subjects, owner, time)
-        belief = carry(_filter(course, law, path, subjects, owner, earlier, 1), law["drift"], time)
+        belief = carry(
+            belief_after(course, law, path, subjects, owner, earlier, 1), law["drift"], time
+        )
         if (later := subjects.counts[owner] - earlier).any():
             future = carry(
-                _filter(course, law, path, subjects, owner, later, -1), law["drift"], time
+                belief_after(course, law, path, subjects, owner, later, -1), law["drift"], time
             )
             belief = combine(belief, future, law["drift"])
     return noise.measure(law, belief, course.expected(theta, effects.take(owner), time), normal)
@@ -107,7 +109,7 @@ def _visits_until(subjects: Subjects, owner: np.ndarray, time: np.ndarray) -> np
     return np.sum((subjects.owner == owner[:, None]) & (subjects.visits["time"] <= time), axis=1)
 
 
-def _filter(
+def belief_after(
     course: Course,
     law: dict,
     path: tuple,

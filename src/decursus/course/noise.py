@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.tree_util import register_dataclass
+from scipy.special import ndtr, ndtri
 
 from decursus.base.arrays import Tensor, namespace
 from decursus.course.drift import Belief, Drift, absorb, carry
@@ -16,6 +17,9 @@ from decursus.inference.density import Parameters
 FAR = 1e3  # stands for an infinite limit, in the model's units
 # Times the fresh noise. Unbounded, a value copied from row to row would drive that noise to zero.
 MOST_DRIFT = 4.0
+MOST_SLIPS, SLIP_SCALE = 0.05, 10.0  # their share of the values, and their size in noise scales
+
+ENDS = ("lower", "upper")
 
 Law = dict[str, Any]
 
@@ -28,8 +32,9 @@ class Noise:
     As published, the scale is constant, there is no deviation and innovations are Gaussian. With
     `spread` the scale depends on the expected value. With `drift` deviations persist between
     visits. With `tails` innovations follow Johnson's S_U law, a sinh of a Gaussian: unlike
-    Student's it has skew, and its distribution function is cheap. With `intervals` a value is only
-    known to lie between the visit's `lower` and `upper`, wherever those differ.
+    Student's it has skew, and its distribution function is cheap. A few values are then also
+    slips, gross errors from a wide t₂ law, which are weighed but never forecast. With `intervals`
+    a value is only known to lie between the visit's `lower` and `upper`, wherever those differ.
     """
 
     intervals: bool = static(False)
@@ -40,7 +45,7 @@ class Noise:
     def shapes(self, markers: int) -> Shapes:
         """The shape of each parameter."""
         names = ["log_noise"]
-        names += ["log_tail", "skew"] * self.tails
+        names += ["log_tail", "skew", "slip_odds"] * self.tails
         names += ["noise_tilt", "noise_bow"] * self.spread
         names += ["log_drift", "log_memory"] * self.drift
         return dict.fromkeys(names, (markers,))
@@ -55,6 +60,7 @@ class Noise:
             tail, lean = xp.exp(theta["log_tail"]), xp.cosh(theta["skew"])
             law |= {"tail": tail, "stretch": tail * lean}
             law |= {"skew": theta["skew"], "shift": xp.sinh(theta["skew"])}
+            law["slips"] = MOST_SLIPS / (1 + xp.exp(-theta["slip_odds"]))
         if self.drift:
             variance = 1 / (xp.exp(-2 * theta["log_drift"]) + MOST_DRIFT**-2)
             law["drift"] = Drift(variance, xp.exp(-theta["log_memory"]))
@@ -75,16 +81,28 @@ class Noise:
         """The belief after one visit, and each marker's log density given the earlier ones."""
         belief = belief and carry(belief, law["drift"], visit["time"])
         centre, log_scale = self.predictive(law, belief, expected)
-        residual = (visit["value"] - centre) * jnp.exp(-log_scale)
-        normal = self.to_normal(law, residual)
-        terms = -(normal**2) / 2 - log_scale - LOG_ROOT_2PI
-        if self.tails:
-            bent = law["stretch"] * residual + law["shift"]
-            terms -= jnp.log((1 + bent**2) / (1 + law["shift"] ** 2)) / 2
+        sharpness = jnp.exp(-log_scale)
+        terms = self._log_density(law, (visit["value"] - centre) * sharpness) - log_scale
         if self.intervals:
-            mass = log_normal_mass(*self.limits(law, centre, log_scale, visit))
+            mass = self._log_mass(law, *((visit[end] - centre) * sharpness for end in ENDS))
             terms = jnp.where(visit["lower"] < visit["upper"], mass, terms)
         return self.update(law, belief, expected, visit), visit["seen"] * terms
+
+    def _log_density(self, law: Law, residual: Tensor) -> Tensor:
+        gaussian = -(self.to_normal(law, residual) ** 2) / 2 - LOG_ROOT_2PI
+        if not self.tails:
+            return gaussian
+        bent = law["stretch"] * residual + law["shift"]
+        sound = jnp.exp(gaussian) * lax.rsqrt((1 + bent**2) / (1 + law["shift"] ** 2))
+        slip = lax.rsqrt(2 + (residual / SLIP_SCALE) ** 2) ** 3 / SLIP_SCALE
+        return jnp.log(_mix(law, sound, slip))
+
+    def _log_mass(self, law: Law, lower: Tensor, upper: Tensor) -> Tensor:
+        log_mass = log_normal_mass(self.to_normal(law, lower), self.to_normal(law, upper))
+        if not self.tails:
+            return log_mass
+        sound, slip = jnp.exp(log_mass), jnp.maximum(_slip_rank(upper) - _slip_rank(lower), 1e-9)
+        return jnp.log(_mix(law, sound, slip))
 
     def update(
         self, law: Law, belief: Belief | None, expected: Tensor, visit: dict[str, Tensor]
@@ -94,12 +112,14 @@ class Noise:
             return None
         xp = namespace(expected)
         centre, log_scale = self.predictive(law, belief, expected)
-        if not self.intervals:
+        if self.intervals:
+            # Close to a Gaussian's mean between two limits, and exact where they meet.
+            a, b = (xp.clip(x, -30, 30) for x in self.limits(law, centre, log_scale, visit))
+            surprise = (a + b + xp.sqrt(a**2 + 2.5) - xp.sqrt(b**2 + 2.5)) / 2
+        else:
             surprise = self.to_normal(law, (visit["value"] - centre) * xp.exp(-log_scale))
-            return absorb(belief, surprise, visit["seen"])
-        # Close to a Gaussian's mean between two limits, and exact where they meet.
-        a, b = (xp.clip(x, -30, 30) for x in self.limits(law, centre, log_scale, visit))
-        surprise = (a + b + xp.sqrt(a**2 + 2.5) - xp.sqrt(b**2 + 2.5)) / 2
+        if self.tails:
+            surprise = surprise / (1 + (surprise / 4) ** 6)  # past 4 SDs it is probably a slip
         return absorb(belief, surprise, visit["seen"])
 
     def predictive(
@@ -131,9 +151,16 @@ class Noise:
     def limits(self, law: Law, centre: Tensor, log_scale: Tensor, visit: dict) -> list[Tensor]:
         """The normal scores of the ends of each value's interval."""
         sharpness = namespace(log_scale).exp(-log_scale)
-        return [
-            self.to_normal(law, (visit[end] - centre) * sharpness) for end in ("lower", "upper")
-        ]
+        return [self.to_normal(law, (visit[end] - centre) * sharpness) for end in ENDS]
+
+    def calibrated(self, law: Law, belief: Belief | None, expected: Tensor, visit: dict) -> Tensor:
+        """As `limits`, but under the whole law, slips included."""
+        centre, log_scale = self.predictive(law, belief, expected)
+        residuals = np.array([(visit[end] - centre) * np.exp(-log_scale) for end in ENDS], float)
+        normal = self.to_normal(law, residuals)
+        if not self.tails:
+            return normal
+        return ndtri(_mix(law, ndtr(normal), 0.5 + _slip_rank(residuals))).clip(-8, 8)
 
     def to_normal(self, law: Law, residual: Tensor) -> Tensor:
         """A standardised residual's normal score. The map has value 0 and slope 1 at 0."""
@@ -152,6 +179,15 @@ class Noise:
         if self.tails:
             normal = (np.sinh(law["tail"] * normal + law["skew"]) - law["shift"]) / law["stretch"]
         return centre + np.exp(log_scale) * normal
+
+
+def _mix(law: Law, sound: Tensor, slip: Tensor) -> Tensor:
+    return sound + law["slips"] * (slip - sound)
+
+
+def _slip_rank(residual: Tensor) -> Tensor:
+    """The distribution function of slips, less ½."""
+    return residual / namespace(residual).sqrt(2 * SLIP_SCALE**2 + residual**2) / 2
 
 
 def log_normal_mass(lower: Tensor, upper: Tensor) -> Tensor:

@@ -46,7 +46,7 @@ def traces(fitted: Fitted, iterates: np.ndarray) -> dict[str, tuple[float, ...]]
     return {
         name: tuple(float(f"{x:.5g}") for x in values.ravel())
         for name, values, *_ in found
-        if not name.startswith(("tails[", "drift[", "memory["))
+        if not name.startswith(("tails[", "slips[", "drift[", "memory["))
     }
 
 
@@ -129,6 +129,7 @@ def _noise(fitted: Fitted, theta: Parameters, _: np.ndarray) -> Iterator[Quantit
     rows = {"noise": (noise.deviation(law, medians) / np.abs(slopes), "")}
     if noise.tails:
         rows["tails"] = (law["tail"], "0 is Gaussian")
+        rows["slips"] = (law["slips"], "share")
     if noise.drift:
         rows["drift"] = (np.sqrt(law["drift"].variance), "ratio")
         rows["memory"] = (fitted.clock.unit / law["drift"].rate, fitted.layout.unit)

@@ -17,6 +17,7 @@ SPREADS = {
     "pace_spread": 2.0,
     "log_tail": 1.0,
     "skew": 0.7,
+    "slip_odds": 2.0,
     "noise_tilt": 1.0,
     "noise_bow": 1.0,
     "log_drift": 1.5,

@@ -37,8 +37,19 @@ def with_natural_unit(frame: Frame, subjects: Subjects, curve: str) -> Frame:
 
 def data_span(subjects: Subjects, curve: str) -> np.ndarray:
     """The range of each marker on the line, rounded outwards so that it is nobody's value."""
-    low, high = np.nanpercentile(straighten(seen_values(subjects), curve), [0.2, 99.8], axis=0)
+    x = straighten(seen_values(subjects), curve)
+    low, high = np.transpose([_range(subjects.owner[~np.isnan(k)], k[~np.isnan(k)]) for k in x.T])
     return np.array([np.floor(10 * low - 0.05), np.ceil(10 * high + 0.05)]) / 10
+
+
+def _range(owner: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """Of nearly all values, but not of gross errors: those that the next visit does not repeat."""
+    low, high = np.percentile(x, [2.5, 97.5])
+    lesser, greater = np.sort([x[1:], x[:-1]], axis=0)[:, np.diff(owner) == 0]
+    if len(lesser):
+        low, high = min(low, np.percentile(greater, 0.2)), max(high, np.percentile(lesser, 99.8))
+    margin = (high - low) / 4
+    return np.percentile(x, [0.2, 99.8]).clip(low - margin, high + margin)
 
 
 def seen_values(subjects: Subjects) -> np.ndarray:
@@ -70,6 +81,7 @@ def first_guess(course: Course, subjects: Subjects, frame: Frame) -> Parameters:
         "pace_spread": np.log(0.4),
         "log_noise": np.log(_scatter(subjects, y)),
         "log_tail": np.log(0.3),
+        "slip_odds": -3.0,
         "log_drift": np.log(0.4),
         "log_memory": np.log(3 * frame.design.spacing / frame.clock.unit),
     }

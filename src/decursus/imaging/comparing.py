@@ -69,7 +69,7 @@ def compare(
     if scans.fingerprint != fitted.record["listed"]:
         raise InputError(
             f"The subjects, times or paths in {scans.source} have changed since the fit. "
-            "Columns may be added there, but for other changes fit again."
+            "Make changes in your own list of scans, and fit again."
         )
     if not 0 < level < 1:
         raise InputError(f"level is a probability, not {level}.")

@@ -50,7 +50,7 @@ def maximise(
     tuning = TUNING if problem.shrunk and not problem.tuned else 0
     # The late iterates, which make the estimate, must all come after the tuning.
     earliest = max(19, 5 * tuning // 3 - 1)
-    momentum = VALLEY_MOMENTUM if problem.shrunk else MOMENTUM
+    momentum = VALLEY_MOMENTUM if tuning else MOMENTUM
     step, gain, curvature, settled = np.zeros_like(vector), GAIN, Curvature(), False
     iterates, gradients = [], []
     with progress("Fitting") as tick:

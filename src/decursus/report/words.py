@@ -20,7 +20,7 @@ PARTS = {
     "tempo": "a pace that differs by marker, through loadings on the sources",
     "joint": "layers that let the markers bend one another",
     "discrete": "rounded values, floors and ceilings treated as intervals",
-    "tails": "heavy-tailed, skewed noise",
+    "tails": "heavy-tailed, skewed noise with rare gross errors",
     "spread": "noise that varies with the level",
     "drift": "slow deviations from each subject's curve",
 }

@@ -197,8 +197,8 @@ def _normal_scores(
         rows, there = starts(counts) + np.minimum(j, counts - 1), counts > j
         visit = {name: x[..., rows, :] for name, x in visits.items()}
         belief = belief and carry(belief, law["drift"], visit["time"])
-        limits = noise.limits(law, *noise.predictive(law, belief, expected[:, rows]), visit)
-        ends[:, :, rows[there]] = np.array(limits)[:, :, there]
+        limits = noise.calibrated(law, belief, expected[:, rows], visit)
+        ends[:, :, rows[there]] = limits[:, :, there]
         belief = noise.update(law, belief, expected[:, rows], visit)
     return np.where(visits["seen"], normal_between(ends[0], ends[1], rng), np.nan)[..., 0]
 

@@ -8,7 +8,7 @@ import pandas as pd
 from decursus.cohort import Cohort
 from decursus.course.drift import carry
 from decursus.course.fitted import Fitted
-from decursus.course.forecast import _filter
+from decursus.course.forecast import belief_after
 from decursus.course.subjects import Posterior, quantiles, summarise_posteriors
 
 MEASURES = 3  # at baseline, at the end untreated, and at the end treated
@@ -79,7 +79,7 @@ def _measurements(
     expected, belief = course.trajectory.at(path, start), None
     if noise.drift:
         everyone = np.arange(len(subjects.counts))
-        belief = _filter(course, law, path, subjects, everyone, subjects.counts, 1)
+        belief = belief_after(course, law, path, subjects, everyone, subjects.counts, 1)
         belief = carry(belief, law["drift"], start)
     baseline = noise.measure(law, belief, expected, first)
     if belief:
