@@ -1,5 +1,7 @@
 """Covariates, supports, and the noise laws of `auto`."""
 
+from dataclasses import replace
+
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -12,7 +14,7 @@ import decursus as dc
 from decursus.cohort.supports import Support, learn_support
 from decursus.course.covariates import learn_covariates
 from decursus.course.frame import learn_frame
-from decursus.course.noise import MOST_DRIFT, Noise, log_normal_mass
+from decursus.course.noise import MOST_DRIFT, MOST_SLIPS, Noise, log_normal_mass
 from decursus.course.options import PRESETS, resolve
 from decursus.course.start import data_span
 
@@ -172,3 +174,18 @@ def test_a_large_cohort_ends_where_a_direct_fit_does(monkeypatch, table, model):
     monkeypatch.setattr("decursus.inference.curvature.OUTLINE_BLOCKS", 3)
     found, direct = dc.fit(read(table), **model.options).parameters, model.parameters
     assert (abs(found.estimate - direct.estimate) < 0.3 * direct.se).all()
+
+
+def test_intervals_leave_room_for_slips(table):
+    model = dc.fit(read(table), preset="dcm", tails=True, sources=1, rescale=False)
+    rng, found = np.random.default_rng(0), []
+    for odds, share in ((-20.0, 0), (20.0, MOST_SLIPS)):
+        theta = model.fitted.theta | {"slip_odds": np.full(3, odds)}
+        model = replace(model, fitted=replace(model.fitted, theta=theta))
+        new = model.simulate(subjects=1500, visits=6)
+        history, last = new.groupby("ID").head(5), new.groupby("ID").tail(1)
+        y = last[["y0", "y1", "y2"]].to_numpy().ravel()
+        y = y + (rng.random(y.shape) < share) * rng.choice([-0.5, 0.5], y.shape)
+        forecast = model.forecast(history, at=last)
+        found.append(np.mean((forecast.lower < y) & (y < forecast.upper)))
+    assert found == pytest.approx([0.9, 0.9], abs=0.02)

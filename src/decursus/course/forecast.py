@@ -12,7 +12,7 @@ from decursus.course.density import Course
 from decursus.course.drift import Belief, carry, combine
 from decursus.course.fitted import Fitted
 from decursus.course.subjects import DRAWS, Posterior, in_order, quantiles, summarise_posteriors
-from decursus.inference.density import Parameters, Subjects, flatten, starts, unflatten
+from decursus.inference.density import Parameters, Subjects, flatten, on_lanes, starts, unflatten
 
 CELLS = 96  # subjects × markers at a time, so that their draws stay in the cache
 NUDGE = 0.05
@@ -40,8 +40,7 @@ def summarise_draws(
     time = fitted.clock.forward(time).astype(np.float32)
     order = np.argsort(who, kind="stable")
     rows_of = np.split(order, np.searchsorted(who[order], np.arange(1, len(history.ids))))
-    # Evenly spread noise, dealt at random to the draws, halves the Monte Carlo error.
-    strata = ndtri((np.arange(DRAWS) + 0.5) / DRAWS).astype(np.float32)
+    strata = _strata(fitted)
 
     def of_block(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
         shape = (len(fitted.markers), 1, DRAWS)
@@ -70,6 +69,16 @@ def summarise_draws(
 
     respond = fitted.options.uncertainty and fitted.root.size > 0
     return summarise_posteriors(of_block, fitted, history, seed=seed, respond=respond)
+
+
+def _strata(fitted: Fitted) -> np.ndarray:
+    """Evenly spread normal scores of the noise, which halve the Monte Carlo error.
+
+    Slips take the outermost ranks, so that intervals leave room for them.
+    """
+    slips = fitted.course.observation.law(on_lanes(fitted.theta)).get("slips", 0.0)
+    ranks = ((np.arange(DRAWS) + 0.5) / DRAWS - slips / 2) / (1 - slips)
+    return ndtri(ranks.clip(3e-5, 1 - 3e-5)).astype(np.float32)
 
 
 def _nudge(fitted: Fitted, rng: np.random.Generator) -> np.ndarray:

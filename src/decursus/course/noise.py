@@ -33,7 +33,7 @@ class Noise:
     `spread` the scale depends on the expected value. With `drift` deviations persist between
     visits. With `tails` innovations follow Johnson's S_U law, a sinh of a Gaussian: unlike
     Student's it has skew, and its distribution function is cheap. A few values are then also
-    slips, gross errors from a wide t₂ law, which are weighed but never forecast. With `intervals`
+    slips, gross errors from a wide t₂ law, which `measure` never draws. With `intervals`
     a value is only known to lie between the visit's `lower` and `upper`, wherever those differ.
     """
 

@@ -18,7 +18,7 @@ MEANINGS = {
     "rate": "The typical subject's rate of change at onset.",
     "noise": "SD of a measurement about the subject's own curve, at the marker's median.",
     "tails": "Weight of the noise's tails: near 0 is Gaussian, and 1 means frequent outliers.",
-    "slips": "Share of values that are gross errors. They are discounted, and not forecast.",
+    "slips": "Share of values that are gross errors. They count for little.",
     "drift": "SD of slow deviations from the subject's curve, relative to the fresh noise.",
     "memory": "Time in which such a deviation fades to 37%.",
     "source_1": "Sources: independent patterns of being ahead on some markers and behind on "
