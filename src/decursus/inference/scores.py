@@ -75,12 +75,13 @@ def advance(
 ) -> list[Walk]:
     """One sweep and fresh scores, at parameters that have just moved by `step`.
 
-    This uses the old walks up: they hand on their random streams and their responses' memory.
+    The list is renewed in place, since walks take most of a large fit's memory.
     """
     moved = (np.zeros(len(flatten(theta))) if step is None else step).astype(np.float32)[:, None]
     model, packed = jax.device_put(model), pack(theta)
 
-    def one(walk: Walk) -> Walk:
+    def renew(k: int) -> None:
+        walk = walks[k]
         block, filled = walk.part.block, len(walk.part.members)
         chains = walk.chains._replace(mean=walk.chains.mean + walk.response @ moved)
         chains, acceptance = sweep(model, packed, block, chains, walk.rng)
@@ -88,9 +89,10 @@ def advance(
         # The regression is the earlier one, so that it is independent of these draws.
         scores = chain_mean(s) + walk.response.mT @ chain_mean(g)
         results = (*_regress(walk, s, g, rate), scores[:filled, :, 0], acceptance[:filled])
-        return Walk(walk.part, walk.rng, adapt(chains, rate), *results)
+        walks[k] = Walk(walk.part, walk.rng, adapt(chains, rate), *results)
 
-    return in_parallel(one, walks)
+    in_parallel(renew, range(len(walks)))
+    return walks
 
 
 def all_scores(walks: list[Walk]) -> np.ndarray:
@@ -122,5 +124,4 @@ def _regress(
     response = -gain @ s.mT
     if past is None:
         return response, roughness
-    response -= gain @ g.mT @ past.response
-    return np.add(past.response, response, out=past.response), roughness  # a fit's largest array
+    return past.response + (response - gain @ g.mT @ past.response), roughness
