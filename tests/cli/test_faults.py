@@ -11,7 +11,8 @@ COMMAND = """
 import sys
 from pathlib import Path
 from decursus.base.files import publish, write_text
-from decursus.cli import app, main
+from decursus.cli import main
+from decursus.cli.app import app
 
 @app.command()
 def work():
@@ -52,6 +53,13 @@ def test_a_stop_is_quiet_and_leaves_nothing_behind(halfway, tmp_path, name):
     assert halfway.wait(30) == 128 + getattr(signal, name)
     assert "Traceback" not in halfway.stderr.read()
     assert left(tmp_path) == {"a": "old", "b": "old"}
+
+
+def test_ctrl_c_is_quiet_while_the_commands_load(tmp_path):
+    (tmp_path / "typer.py").write_text("raise KeyboardInterrupt")
+    command = [sys.executable, "-m", "decursus.cli", "--help"]
+    stopped = subprocess.run(command, cwd=tmp_path, capture_output=True)
+    assert (stopped.returncode, stopped.stderr) == (130, b"")
 
 
 def test_a_kill_leaves_the_earlier_results(halfway, tmp_path):

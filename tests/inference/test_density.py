@@ -15,13 +15,17 @@ def ragged(counts):
     )
 
 
+def as_they_are(subjects):
+    return subjects
+
+
 def filter_step(_, decay, state, visit):
     return decay * state + visit["y"], (visit["y"] - state) ** 2
 
 
 def test_sum_over_visits_and_its_gradient_match_a_plain_loop():
     subjects = ragged([3, 0, 5, 1])
-    (part,) = split(subjects)
+    (part,) = split(subjects, as_they_are)
 
     def blocked(decay, first):
         start = jnp.full((1, 64), first)
@@ -42,11 +46,12 @@ def test_sum_over_visits_and_its_gradient_match_a_plain_loop():
     )
 
 
-def test_blocks_hold_everyone_once_and_a_long_subject_pads_few_others():
-    parts = split(ragged([4] * 100 + [500] + [3] * 50))
+@pytest.mark.parametrize(("long", "width"), [(1, 1), (6, NARROW)])
+def test_blocks_hold_everyone_once_and_long_subjects_pad_few_others(long, width):
+    parts = split(ragged([4] * 100 + [500] * long + [3] * 50), as_they_are)
     numbers = join(parts, [np.asarray(part.block.traits["number"])[0] for part in parts])
-    assert numbers.tolist() == list(range(151))
-    assert parts[0].block.counts.size == NARROW
+    assert numbers.tolist() == list(range(150 + long))
+    assert parts[0].block.counts.size == width
     assert max(part.block.counts.max() for part in parts[1:]) == 4
 
 

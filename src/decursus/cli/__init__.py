@@ -1,54 +1,13 @@
-"""The command line: arguments in, one library call, files and messages out.
-
-To add a command, write a module and list it in `COMMANDS`. Import the library inside the
-command's function, so that `--help` waits for neither JAX nor pandas.
-"""
+"""The command line: arguments in, one library call, files and messages out."""
 
 import io
-import logging
 import signal
 import sys
 from collections.abc import Sequence
 
-import typer
-
 from decursus.base.errors import InputError
-from decursus.cli.adni import adni
-from decursus.cli.brain import brain
-from decursus.cli.demo import demo
-from decursus.cli.evaluate import evaluate
-from decursus.cli.fit import fit
-from decursus.cli.forecast import forecast
-from decursus.cli.leaspy import import_leaspy
-from decursus.cli.simulate import simulate
-from decursus.cli.tadpole import tadpole
-from decursus.cli.trial import trial
 
-COMMANDS = (demo, fit, forecast, simulate, evaluate, trial, tadpole, import_leaspy)
 _STOPS = [each for each in signal.Signals if each.name in {"SIGTERM", "SIGHUP"}]
-
-# Plain help loads faster, and leaves brackets in users' text alone.
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in COMMANDS:
-    app.command()(command)
-app.add_typer(adni)
-app.add_typer(brain)
-
-
-@app.callback()
-def _before_any_command() -> None:
-    """Disease progression modelling. Start with: decursus demo -o demo"""
-    from decursus.cli.cache import keep_compiled_code
-
-    # Commands print their notes themselves.
-    logging.getLogger("decursus").handlers = [logging.NullHandler()]
-    keep_compiled_code()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -62,7 +21,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for stop in stops:
         signal.signal(stop, lambda number, _: sys.exit(128 + number))
     try:
+        from decursus.cli.app import app  # here, so that Ctrl-C is quiet while it loads
+
         app(arguments, prog_name="decursus")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
     except InputError as error:
         _fail(str(error))
     except OSError as error:

@@ -8,7 +8,7 @@ from jax.tree_util import register_dataclass
 
 from decursus.base.arrays import Tensor, total
 from decursus.course.effects import Effects, Population, Shapes
-from decursus.inference.density import Block, Parameters, sum_over_visits
+from decursus.inference.density import Block, Parameters, Subjects, sum_over_visits
 
 
 class Trajectory(Protocol):
@@ -19,6 +19,9 @@ class Trajectory(Protocol):
 
     def at(self, path: Any, time: Tensor) -> Any:
         """The expected observation."""
+
+    def arrange(self, subjects: Subjects) -> Subjects:
+        """The same visits, in whatever rows `at` gets through fastest."""
 
 
 class Observation(Protocol):
@@ -50,6 +53,10 @@ class Course:
         memory = self.observation.begin(law, z.shape[1:], block.visits["time"][0])
         visits = sum_over_visits(_visit, self, (path, law), memory, block)
         return self.population.log_density(theta, z, block.traits) + total(visits)
+
+    def arrange(self, subjects: Subjects) -> Subjects:
+        """The same visits, in whatever rows make their density cheapest."""
+        return self.trajectory.arrange(subjects)
 
     def shapes(self, size: int) -> Shapes:
         """The shape of each parameter, for `size` markers."""

@@ -14,9 +14,9 @@ from decursus.course.options import Options
 from decursus.course.priors import pose
 from decursus.course.start import assemble, data_span, first_guess, likely_sources
 from decursus.inference.density import Parameters, Subjects, flatten
+from decursus.inference.pilot import pilot_sample, with_everyone
 from decursus.inference.saem import Ascent, maximise
 
-PILOT = 2000  # subjects: a much larger cohort takes its choices and its start from such a sample
 # More sources than a few are often spare, and then settle slowly, so a short run judges them.
 FEW_SOURCES, SCOUTING = 3, 40
 
@@ -49,15 +49,13 @@ def estimate(options: Options, training: Training) -> tuple[Options, Ascent, flo
         options = options.model_copy(update={"joint": joint})
         if joint:
             ascent = maximise(problem, theta, rng, iterations=most, after=ascent.walks)
-    if ascent.problem.size < len(training.subjects.counts):
-        problem = ascent.problem._replace(subjects=with_blur(training.subjects, start), tuned=True)
-        ascent = maximise(problem, ascent.theta, rng, iterations=most)
+    ascent = with_everyone(ascent, with_blur(training.subjects, start), rng, iterations=most)
     return options, *(bending.bend(ascent, options, rng) if options.layers else (ascent, 0.0))
 
 
 def _choose_sources(options: Options, training: Training) -> _Pilot:
     likely = likely_sources(training.subjects, options.curve)
-    brief = {"iterations": SCOUTING} if likely > FEW_SOURCES else {}
+    brief = {"iterations": min(SCOUTING, options.iterations)} if likely > FEW_SOURCES else {}
     pilot = _pilot(options.model_copy(update={"sources": likely} | brief), training)
     needed = selection.needed_sources(pilot.ascent)
     if needed == likely and not brief:
@@ -75,7 +73,5 @@ def _pilot(options: Options, training: Training) -> _Pilot:
     if options.layers:  # refuse too fine a grid before the long work
         guess = bending.points_at(course, start, subjects, course.guess(start, subjects.traits)[0])
         bending.control_points(options, subjects, guess)
-    if len(subjects.counts) > 2 * PILOT:
-        subjects = subjects.take(rng.choice(len(subjects.counts), PILOT, replace=False))
-    problem = pose(course, subjects, start)
+    problem = pose(course, pilot_sample(subjects, rng), start)
     return _Pilot(options, start, maximise(problem, start, rng, iterations=options.iterations), rng)

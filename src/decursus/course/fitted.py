@@ -170,7 +170,7 @@ class Fitted:
             return self.course.trajectory.at(path, effects.time_at(stage))[axis] > target
 
         always, ever = past(np.full((1, 1), -HORIZON)), past(np.full((1, 1), HORIZON))
-        stage = np.zeros(ever.shape)
+        stage = np.zeros(ever.shape, effects.stage.dtype)
         for step in HORIZON / 2.0 ** np.arange(1, 29):
             stage += np.where(past(stage), -step, step)
         return np.select([always, ~ever], [-np.inf, np.inf], effects.time_at(stage))

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from decursus.base.errors import InputError
 from decursus.cohort import Cohort, check_trainable
@@ -17,6 +16,7 @@ from decursus.course.options import resolve
 from decursus.course.parameters import traces
 from decursus.course.start import assemble, with_natural_unit
 from decursus.course.verdict import judge
+from decursus.inference.blocks import one_blas_thread
 from decursus.inference.information import uncertainty
 from decursus.inference.likelihood import marginal_likelihood
 
@@ -35,8 +35,7 @@ def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
     frame = with_natural_unit(frame, frame.encode(cohort), options.curve)
     subjects = frame.encode(cohort)
     training = Training(frame, subjects, bool(cohort.censored.any()))
-    # The blocks use every core. BLAS threads would only spin beside them, up to 25 times slower.
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         options, ascent, in_layers = estimate(options, training)
         errors = uncertainty(ascent)
 

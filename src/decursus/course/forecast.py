@@ -101,21 +101,19 @@ def _measure(
     effects = course.population.effects(theta, z, traits)
     noise, law, belief = course.observation, course.observation.law(theta), None
     if noise.drift:
-        path = course.trajectory.path(theta, effects)
+        subjects = course.arrange(subjects)
+        given = (course, law, course.trajectory.path(theta, effects), subjects, owner)
         earlier = _visits_until(subjects, owner, time)
-        belief = carry(
-            belief_after(course, law, path, subjects, owner, earlier, 1), law["drift"], time
-        )
+        belief = carry(belief_after(*given, earlier, 1), law["drift"], time)
         if (later := subjects.counts[owner] - earlier).any():
-            future = carry(
-                belief_after(course, law, path, subjects, owner, later, -1), law["drift"], time
-            )
+            future = carry(belief_after(*given, later, -1), law["drift"], time)
             belief = combine(belief, future, law["drift"])
     return noise.measure(law, belief, course.expected(theta, effects.take(owner), time), normal)
 
 
 def _visits_until(subjects: Subjects, owner: np.ndarray, time: np.ndarray) -> np.ndarray:
-    return np.sum((subjects.owner == owner[:, None]) & (subjects.visits["time"] <= time), axis=1)
+    earlier = subjects.visits["time"][..., None, :] <= time
+    return np.sum((subjects.owner == owner[:, None]) & earlier, axis=-1)
 
 
 def belief_after(
@@ -127,22 +125,24 @@ def belief_after(
     taken: np.ndarray,
     way: int,
 ) -> Belief:
-    """The belief about each `owner` after their first (or, backwards, last) `taken` visits."""
-    noise, counts = course.observation, subjects.counts
-    shape = path[0].shape
+    """The belief about each `owner` after their first (or, backwards, last) `taken` visits.
+
+    `taken` may have a row for each marker.
+    """
+    noise, counts, shape = course.observation, subjects.counts, path[0].shape
+    taken = np.broadcast_to(taken, (shape[0], len(owner)))
     belief = noise.begin(law, shape[1:], np.zeros((len(counts), 1), np.float32))
     found = Belief(*(np.broadcast_to(x, shape)[:, owner].copy() for x in belief))
     for j in range(taken.max(initial=0)):
-        rows = starts(counts) + (
-            np.minimum(j, counts - 1) if way > 0 else np.maximum(counts - 1 - j, 0)
-        )
+        rows = starts(counts) + np.clip(j if way > 0 else counts - 1 - j, 0, counts - 1)
         visit = {
             name: x.take(rows, -1, mode="clip")[..., None] for name, x in subjects.visits.items()
         }
         belief = carry(belief, law["drift"], visit["time"])
         belief = noise.update(law, belief, course.trajectory.at(path, visit["time"]), visit)
+        marker, row = np.nonzero(taken == j + 1)
         for into, x in zip(found, belief, strict=True):
-            into[:, taken == j + 1] = np.broadcast_to(x, shape)[:, owner[taken == j + 1]]
+            into[marker, row] = np.broadcast_to(x, shape)[marker, owner[row]]
     return found
 
 

@@ -81,10 +81,10 @@ class Noise:
         """The belief after one visit, and each marker's log density given the earlier ones."""
         belief = belief and carry(belief, law["drift"], visit["time"])
         centre, log_scale = self.predictive(law, belief, expected)
-        sharpness = jnp.exp(-log_scale)
-        terms = self._log_density(law, (visit["value"] - centre) * sharpness) - log_scale
+        value, *ends = _residuals(visit, ("value", *ENDS), centre, log_scale)
+        terms = self._log_density(law, value) - log_scale
         if self.intervals:
-            mass = self._log_mass(law, *((visit[end] - centre) * sharpness for end in ENDS))
+            mass = self._log_mass(law, *ends)
             terms = jnp.where(visit["lower"] < visit["upper"], mass, terms)
         return self.update(law, belief, expected, visit), visit["seen"] * terms
 
@@ -111,15 +111,18 @@ class Noise:
         if belief is None:
             return None
         xp = namespace(expected)
-        centre, log_scale = self.predictive(law, belief, expected)
+        known = ENDS if self.intervals else ("value",)
+        residuals = _residuals(visit, known, *self.predictive(law, belief, expected))
         if self.intervals:
             # Close to a Gaussian's mean between two limits, and exact where they meet.
-            a, b = (xp.clip(x, -30, 30) for x in self.limits(law, centre, log_scale, visit))
+            a, b = (xp.clip(self.to_normal(law, end), -30, 30) for end in residuals)
             surprise = (a + b + xp.sqrt(a**2 + 2.5) - xp.sqrt(b**2 + 2.5)) / 2
         else:
-            surprise = self.to_normal(law, (visit["value"] - centre) * xp.exp(-log_scale))
+            surprise = self.to_normal(law, *residuals)
         if self.tails:
-            surprise = surprise / (1 + (surprise / 4) ** 6)  # past 4 SDs it is probably a slip
+            # Past 4 SDs it is probably a slip. NumPy's higher powers are 50 times slower.
+            square = (surprise / 4) ** 2
+            surprise = surprise / (1 + square * square**2)
         return absorb(belief, surprise, visit["seen"])
 
     def predictive(
@@ -148,15 +151,10 @@ class Noise:
             / law["stretch"]
         )
 
-    def limits(self, law: Law, centre: Tensor, log_scale: Tensor, visit: dict) -> list[Tensor]:
-        """The normal scores of the ends of each value's interval."""
-        sharpness = namespace(log_scale).exp(-log_scale)
-        return [self.to_normal(law, (visit[end] - centre) * sharpness) for end in ENDS]
-
     def calibrated(self, law: Law, belief: Belief | None, expected: Tensor, visit: dict) -> Tensor:
-        """As `limits`, but under the whole law, slips included."""
-        centre, log_scale = self.predictive(law, belief, expected)
-        residuals = np.array([(visit[end] - centre) * np.exp(-log_scale) for end in ENDS], float)
+        """The normal scores of the ends of each value's interval, with slips in the law."""
+        scatter = self.predictive(law, belief, expected)
+        residuals = np.array(_residuals(visit, ENDS, *scatter), float)
         normal = self.to_normal(law, residuals)
         if not self.tails:
             return normal
@@ -179,6 +177,11 @@ class Noise:
         if self.tails:
             normal = (np.sinh(law["tail"] * normal + law["skew"]) - law["shift"]) / law["stretch"]
         return centre + np.exp(log_scale) * normal
+
+
+def _residuals(visit: dict, names: tuple[str, ...], centre: Tensor, log_scale: Tensor) -> list:
+    sharpness = namespace(log_scale).exp(-log_scale)
+    return [(visit[name] - centre) * sharpness for name in names]
 
 
 def _mix(law: Law, sound: Tensor, slip: Tensor) -> Tensor:

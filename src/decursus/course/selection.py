@@ -62,7 +62,7 @@ def with_joint_layers(ascent: Ascent, start: Parameters) -> tuple[Problem, Param
 
 def joint_layers_earn_their_place(ascent: Ascent, problem: Problem, theta: Parameters) -> bool:
     """By a score test, which needs no fit of the larger model."""
-    walks, scores = resume(problem.model, theta, ascent.walks), []
+    walks, scores = resume(problem.model, theta, problem.subjects, ascent.walks), []
     for _ in range(4):
         walks = advance(problem.model, theta, walks, 0.3)
         scores.append(all_scores(walks))

@@ -21,10 +21,11 @@ from decursus.course.subjects import SIDES, quantiles
 from decursus.course.verdict import of_run
 from decursus.geometry.mean import frechet_mean
 from decursus.geometry.spd import SPD
-from decursus.inference.blocks import Part, join
+from decursus.inference.blocks import Part, join, one_blas_thread
 from decursus.inference.curvature import inverse_root
 from decursus.inference.density import Parameters, Subjects, flatten, on_lanes, unflatten
 from decursus.inference.information import uncertainty
+from decursus.inference.pilot import pilot_sample, with_everyone
 from decursus.inference.posterior import over_posteriors
 from decursus.inference.problem import Problem
 from decursus.inference.saem import maximise
@@ -195,13 +196,16 @@ def fit_spd_course(
             "The matrices never change within a subject, so there is no course to fit."
         )
     start = first_guess(subjects, x, sources)
-    problem = _pose(with_blur(subjects, start), start, x)
-    ascent = maximise(problem, start, np.random.default_rng(seed), iterations=iterations)
+    subjects, rng = with_blur(subjects, start), np.random.default_rng(seed)
+    problem = _pose(pilot_sample(subjects, rng), start, x)
+    with one_blas_thread():
+        ascent = maximise(problem, start, rng, iterations=iterations)
+        ascent = with_everyone(ascent, subjects, rng, iterations=iterations)
+        # With few subjects for its parameters, the fit has already measured the information.
+        measured = problem.is_scarce and problem.free > MANY
+        errors = inverse_root(ascent.curvature) if measured else uncertainty(ascent).root
     changes = 2 * ndtr(-np.abs(z).max()) < 0.05 / space.dim
     doubts = (*[_NO_CHANGE] * (not changes), *of_run(ascent))
-    # With few subjects for its parameters, the fit has already measured the information in full.
-    measured = problem.is_scarce and problem.free > MANY
-    errors = inverse_root(ascent.curvature) if measured else uncertainty(ascent).root
     return SPDCourse(root, clock, ascent.theta, errors, doubts)
 
 

@@ -12,7 +12,7 @@ from decursus.course.effects import LOG_ROOT_2PI, Effects
 from decursus.course.spd_matrices import Powers, exponential, log_square, powers, times
 from decursus.course.trajectory import idle_changes, orthogonal
 from decursus.geometry.small import constants, pick, places, size, stored
-from decursus.inference.density import Parameters
+from decursus.inference.density import Parameters, Subjects
 
 
 class Parallel(NamedTuple):
@@ -45,6 +45,10 @@ class ExpParallel:
         """F at a time."""
         back = exponential(path.velocity, -(path.stage + path.pace * time) / 2)
         return times(times(path.unshift, back), path.unlevel)
+
+    def arrange(self, subjects: Subjects) -> Subjects:
+        """A matrix is seen whole, so there is nothing to save."""
+        return subjects
 
 
 @register_dataclass

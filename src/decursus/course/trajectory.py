@@ -9,9 +9,10 @@ from jax.tree_util import register_dataclass
 
 from decursus.base.arrays import Tensor, apply, namespace, total
 from decursus.course.effects import Effects, Shapes, static
+from decursus.course.rows import abreast
 from decursus.geometry.layers import Layers
 from decursus.geometry.warps import shear, unwarp, warp
-from decursus.inference.density import Parameters, flatten
+from decursus.inference.density import Parameters, Subjects, flatten
 
 PIECES = 16  # of a marker's warp
 BUMPS = 6  # in the bend that one marker gives another
@@ -77,6 +78,10 @@ class Curves:
     def at(self, path: Path, time: Tensor) -> Tensor:
         """The markers at a time."""
         return self.forward(path.weights, path.position + path.velocity * time)
+
+    def arrange(self, subjects: Subjects) -> Subjects:
+        """Unless markers bend one another, each can be taken at its own time."""
+        return subjects if self.joint or self.layers else abreast(subjects)
 
     def weights(self, theta: Parameters) -> Parameters:
         """What `forward` and `inverse` need of the parameters."""

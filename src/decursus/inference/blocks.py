@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from decursus.inference.density import Block, Subjects, starts
 
@@ -25,8 +26,11 @@ class Part(NamedTuple):
     block: Block
 
 
-def split(subjects: Subjects) -> list[Part]:
-    """Blocks of subjects with similar numbers of visits, so that little work goes on padding."""
+def split(subjects: Subjects, arrange: Callable[[Subjects], Subjects]) -> list[Part]:
+    """Blocks of subjects with similar numbers of visits, so that little work goes on padding.
+
+    Who shares a block does not depend on how a model arranges the visits.
+    """
     order = np.argsort(-subjects.counts, kind="stable")
     counts = subjects.counts[order]
     # A few very long subjects would hold up a whole wide block, so they get narrow ones.
@@ -34,18 +38,18 @@ def split(subjects: Subjects) -> list[Part]:
     long = int(np.sum(counts > max(CAPACITY, 4 * typical)))
     if len(counts) <= WIDE and typical > CAPACITY:  # one wide block would use only one core
         long = len(counts)
-    return _cut(subjects, order[:long], NARROW) + _cut(subjects, order[long:], WIDE)
+    subjects, narrow = arrange(subjects), NARROW if long > NARROW // 2 else 1
+    return _cut(subjects, order[:long], narrow) + _cut(subjects, order[long:], WIDE)
 
 
 def _cut(subjects: Subjects, order: np.ndarray, width: int) -> list[Part]:
     first, longest = starts(subjects.counts), subjects.counts[order].max(initial=0)
-    parts = []
+    snug, parts = len(order) >= MANY, []
     for start in range(0, len(order), width):
         index = order[start : start + width]
         filled = np.pad(index, (0, width - len(index)), mode="edge")
         counts = subjects.counts[filled]
-        snug = len(order) >= MANY
-        capacity = _room(counts[0], CAPACITY // 4) if snug else _room(longest, CAPACITY)
+        capacity = _room(counts.max(), CAPACITY // 4) if snug else _room(longest, CAPACITY)
         # Padding repeats a real visit, so that it is valid on any manifold.
         rows = first[filled] + np.minimum(np.arange(capacity)[:, None], counts - 1)
         block = Block(
@@ -82,6 +86,11 @@ def join(parts: list[Part], pieces: Iterable[np.ndarray]) -> np.ndarray:
 def in_parallel(work: Callable[..., T], *columns: Iterable[Any]) -> list[T]:
     """`map` on threads: a compiled step uses one core, and lets go of the interpreter."""
     return list(_pool(os.getpid()).map(work, *columns))
+
+
+def one_blas_thread() -> threadpool_limits:
+    """For a fit. Blocks use every core, and BLAS threads that spin beside them slow it 25-fold."""
+    return threadpool_limits(1, "blas")
 
 
 @cache

@@ -13,7 +13,7 @@ import numpy as np
 
 from decursus.inference.density import Parameters
 from decursus.inference.louis import MOST_AXES, observed_information
-from decursus.inference.problem import Problem
+from decursus.inference.problem import Problem, without
 from decursus.inference.scores import Walk, all_scores, thinned
 
 OUTLINE_BLOCKS = 200  # a larger cohort is outlined by an even sample of its blocks
@@ -33,6 +33,7 @@ class Curvature(NamedTuple):
     matrix: np.ndarray = np.zeros(())
     outline: np.ndarray = np.zeros(())
     scores: np.ndarray = np.zeros(())
+    idle: np.ndarray = np.zeros(())
     whole: tuple[Probe, ...] = ()
     recent: tuple[Probe, ...] = ()
 
@@ -47,8 +48,8 @@ def update(
     sample, weight = thinned(walks, OUTLINE_BLOCKS)
     scores = past.scores + max(0.25, 4 / (iteration + 4)) * (all_scores(sample) - past.scores)
     outline = past.outline + rate * (weight * _outer_product(scores, problem.free) - past.outline)
-    stiffness, whole, recent = problem.stiffness(theta), past.whole, past.recent
-    idle = problem.idle(theta)
+    idle, whole, recent = problem.idle(theta), past.whole, past.recent
+    stiffness = problem.stiffness(idle)
 
     def probe(axes: np.ndarray, floor: float) -> Probe:
         return Probe(axes, observed_information(problem.model, theta, walks, axes), floor)
@@ -65,11 +66,10 @@ def update(
         whole, recent = (probe(inverse_root(outline + stiffness), 0.03),), ()
     elif iteration >= 8 and iteration % 4 == 0:
         recent = (*recent[-2:], probe(_recent_moves(iterates, past.matrix, idle), 0.3))
-    # The gauge turns as a fit moves. A trace of it in an axis would hide the curvature there.
-    recent = tuple(each._replace(axes=each.axes - idle @ (idle.T @ each.axes)) for each in recent)
-    return Curvature(
-        reduce(corrected, whole + recent, outline + stiffness), outline, scores, whole, recent
-    )
+    # A trace of the gauge in an axis would hide the curvature there.
+    recent = tuple(each._replace(axes=without(idle, each.axes)) for each in recent)
+    matrix = reduce(corrected, whole + recent, outline + stiffness)
+    return Curvature(matrix, outline, scores, idle, whole, recent)
 
 
 def inverse_root(matrix: np.ndarray) -> np.ndarray:
@@ -86,8 +86,7 @@ def _outer_product(scores: np.ndarray, free: int) -> np.ndarray:
 
 def _recent_moves(iterates: list[np.ndarray], metric: np.ndarray, idle: np.ndarray) -> np.ndarray:
     lags = (1, 2, min(12, len(iterates) // 2))
-    axes = np.transpose([iterates[-1] - iterates[-1 - lag] for lag in lags])
-    axes -= idle @ (idle.T @ axes)
+    axes = without(idle, np.transpose([iterates[-1] - iterates[-1 - lag] for lag in lags]))
     values, turn = np.linalg.eigh(axes.T @ metric @ axes)
     kept = values > 1e-10 * values[-1]
     return axes @ turn[:, kept] / np.sqrt(values[kept])

@@ -59,6 +59,9 @@ class Density(Protocol):
     def guess(self, theta: Parameters, traits: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
         """A rough centre and spread of z before any visit is seen, each (effects, subjects)."""
 
+    def arrange(self, subjects: Subjects) -> Subjects:
+        """The same data, in whatever rows make their density cheapest."""
+
 
 def starts(counts: np.ndarray) -> np.ndarray:
     """The row of each subject's first visit."""

@@ -39,7 +39,7 @@ def uncertainty(ascent: Ascent) -> Uncertainty:
         shared = np.argsort(sizes, kind="stable")[:SHARED]
         root, rest = np.hsplit(root @ np.linalg.qr(root[shared].T, mode="complete")[0], [SHARED])
     rounds = min(12, ceil(400 / max(problem.size, root.shape[1])))
-    information = root.T @ problem.stiffness(theta) @ root
+    information = root.T @ problem.stiffness(problem.idle(theta)) @ root
     for _ in range(rounds):
         walks = advance(problem.model, theta, walks, 0.08)
         information += observed_information(problem.model, theta, walks, root) / rounds

@@ -1,5 +1,7 @@
 """The Hessian of the marginal log-likelihood, by Louis' identity."""
 
+from itertools import product
+
 import jax
 import numpy as np
 
@@ -10,6 +12,7 @@ from decursus.inference.scores import Walk, chain_mean, thinned
 
 ENOUGH_BLOCKS = 40  # a larger cohort's Hessian is taken from an even sample of its blocks
 MOST_AXES = 160  # each costs a pass over the data
+SHARE = 24  # axes in one task, so that few blocks still fill every core
 NUDGE = 0.1  # the step of the finite differences, in standard errors
 
 
@@ -26,18 +29,21 @@ def observed_information(
     nudged = [pack(unflatten(flatten(theta) + step, theta)) for step in steps]
     model = jax.device_put(model)
 
-    def of_block(walk: Walk) -> np.ndarray:
+    def rows(walk: Walk, some: np.ndarray) -> np.ndarray:
         filled, z = len(walk.part.members), walk.chains.z
-        shifts = walk.response @ steps.T
 
         def scores(j: int) -> np.ndarray:
-            s, g = gradients(model, nudged[j], walk.part.block, z + shifts[..., j, None])
+            moved = z + walk.response @ steps[j, :, None]
+            s, g = gradients(model, nudged[j], walk.part.block, moved)
             return (s + walk.response.mT @ g)[:filled]
 
         here = scores(0)
-        slopes = [chain_mean(scores(j) - here).sum(axis=(0, 2)) for j in range(1, len(steps))]
+        slopes = [chain_mean(scores(1 + j) - here).sum(axis=(0, 2)) for j in some]
         spread = (here - chain_mean(here)).swapaxes(1, 2).reshape(-1, len(axes)) @ axes
-        return -np.array(slopes) @ axes / NUDGE - spread.T @ spread / (CHAINS - 1)
+        return -np.array(slopes) @ axes / NUDGE - spread.T[some] @ spread / (CHAINS - 1)
 
-    information = np.sum(in_parallel(of_block, walks), axis=0)
+    count = axes.shape[1]
+    shares = np.array_split(np.arange(count), max(1, count // SHARE))
+    found = in_parallel(rows, *zip(*product(walks, shares), strict=True))
+    information = np.vstack(found).reshape(-1, count, count).sum(axis=0)
     return (information + information.T) / 2 * weight

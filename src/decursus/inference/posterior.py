@@ -32,7 +32,7 @@ def over_posteriors(
     Draws are reduced block by block, so memory does not grow with the cohort. With `respond`,
     `response` is (subjects, effects, parameters): how the draws move with the parameters.
     """
-    parts = split(subjects)
+    parts = split(subjects, model.arrange)
     model, packed = jax.device_put(model), pack(theta)
 
     def sample(part: Part, rng: np.random.Generator) -> T:

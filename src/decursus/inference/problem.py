@@ -45,7 +45,11 @@ class Problem(NamedTuple):
         """Orthonormal columns that span the gauge."""
         return np.linalg.qr(self.gauge(theta).T)[0]
 
-    def stiffness(self, theta: Parameters) -> np.ndarray:
+    def stiffness(self, idle: np.ndarray) -> np.ndarray:
         """The prior's curvature, made so large along the gauge that nothing moves there."""
-        idle = self.idle(theta)
         return self.precision + 1e3 * self.size * idle @ idle.T
+
+
+def without(idle: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    """Moves less their part along the gauge, which turns as a fit goes and costs no likelihood."""
+    return moves - idle @ (idle.T @ moves)

@@ -7,7 +7,7 @@ import numpy as np
 from decursus.base.progress import progress
 from decursus.inference.curvature import Curvature, update
 from decursus.inference.density import Parameters, flatten, unflatten
-from decursus.inference.problem import Problem
+from decursus.inference.problem import Problem, without
 from decursus.inference.scores import Walk, advance, begin, resume
 from decursus.inference.shrinkage import retune
 
@@ -46,7 +46,8 @@ def maximise(
     `after` gives chains from an earlier fit of the same subjects.
     """
     theta, vector, model = start, flatten(start), problem.model
-    walks = resume(model, theta, after) if after else begin(model, theta, problem.subjects, rng)
+    subjects = problem.subjects
+    walks = resume(model, theta, subjects, after) if after else begin(model, theta, subjects, rng)
     tuning = TUNING if problem.shrunk and not problem.tuned else 0
     # The late iterates, which make the estimate, must all come after the tuning.
     earliest = max(19, 5 * tuning // 3 - 1)
@@ -55,7 +56,7 @@ def maximise(
     iterates, gradients = [], []
     with progress("Fitting") as tick:
         for iteration in range(iterations):
-            walks = advance(problem.model, theta, walks, max(0.08, 3 / (iteration + 10)), step)
+            walks = advance(model, theta, walks, max(0.08, 3 / (iteration + 10)), step)
             score = np.sum([walk.scores.sum(axis=0, dtype=float) for walk in walks], axis=0)
             if 0 < iteration <= tuning and iteration % 3 == 0:
                 problem = retune(problem, theta, score, curvature.outline)
@@ -65,9 +66,7 @@ def maximise(
             curvature = update(curvature, problem, theta, walks, iterates)
             metric = curvature.matrix
             if iteration >= earliest and iteration % 4 == 3:
-                settled = _shortfall(iterates, gradients, metric, problem.idle(theta)) < _tolerance(
-                    problem
-                )
+                settled = _shortfall(iterates, gradients, curvature) < _tolerance(problem)
                 if settled:
                     break
             if iteration >= STEADY:
@@ -78,7 +77,7 @@ def maximise(
             tick()
     estimate = _late(iterates).mean(axis=0)
     theta = unflatten(estimate, start)
-    walks = advance(problem.model, theta, walks, 0.1, estimate - iterates[-1])
+    walks = advance(model, theta, walks, 0.1, estimate - iterates[-1])
     return Ascent(problem, theta, np.array(iterates), curvature.matrix, settled, walks)
 
 
@@ -93,16 +92,15 @@ def _tolerance(problem: Problem) -> float:
 
 
 def _shortfall(
-    iterates: list[np.ndarray], gradients: list[np.ndarray], metric: np.ndarray, idle: np.ndarray
+    iterates: list[np.ndarray], gradients: list[np.ndarray], curvature: Curvature
 ) -> float:
     """The log-likelihood that the late average may be short by.
 
     It is what a Newton step would still gain, plus what the average's two halves disagree by.
     """
-    gradient = _late(gradients).mean(axis=0)
+    gradient, metric = _late(gradients).mean(axis=0), curvature.matrix
     first, second = np.array_split(_late(iterates), 2)
-    drift = second.mean(axis=0) - first.mean(axis=0)
-    drift -= idle @ (idle.T @ drift)  # the gauge turns as a fit moves, and costs no likelihood
+    drift = without(curvature.idle, second.mean(axis=0) - first.mean(axis=0))
     return float(gradient @ np.linalg.solve(metric, gradient) + drift @ metric @ drift / 4) / 2
 
 

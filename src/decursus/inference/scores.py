@@ -37,7 +37,7 @@ def begin(
     model: Density, theta: Parameters, subjects: Subjects, rng: np.random.Generator
 ) -> list[Walk]:
     """Locate everyone's posterior."""
-    parts, packed = split(subjects), pack(theta)
+    parts, packed = split(subjects, model.arrange), pack(theta)
 
     def one(part: Part, rng: np.random.Generator) -> Walk:
         return _fresh(model, packed, part, rng, locate(model, packed, part.block, rng))
@@ -45,10 +45,14 @@ def begin(
     return in_parallel(one, parts, rng.spawn(len(parts)))
 
 
-def resume(model: Density, theta: Parameters, walks: list[Walk]) -> list[Walk]:
+def resume(model: Density, theta: Parameters, subjects: Subjects, walks: list[Walk]) -> list[Walk]:
     """Carry chains over to another model of the same effects. The old walks stay as they are."""
     packed = pack(theta)
-    return in_parallel(lambda w: _fresh(model, packed, w.part, deepcopy(w.rng), w.chains), walks)
+
+    def one(part: Part, walk: Walk) -> Walk:
+        return _fresh(model, packed, part, deepcopy(walk.rng), walk.chains)
+
+    return in_parallel(one, split(subjects, model.arrange), walks)
 
 
 def measure_response(

@@ -18,7 +18,7 @@ def retune(problem: Problem, theta: Parameters, score: np.ndarray, outline: np.n
     """
     offset, before = flatten(theta) - problem.centre, problem.precision
     for _ in range(3):
-        covariance = np.linalg.inv(outline + problem.stiffness(theta))
+        covariance = np.linalg.inv(outline + problem.stiffness(problem.idle(theta)))
         best = offset + covariance @ (score - problem.precision @ offset)
         precision = problem.precision.copy()
         for group in problem.shrunk:
@@ -40,7 +40,7 @@ def evidence_for(
 
     It is a score test: only each subject's score at the smaller model is needed.
     """
-    information = scores.T @ scores + problem.stiffness(theta)
+    information = scores.T @ scores + problem.stiffness(problem.idle(theta))
     gradient = scores.sum(axis=0) - problem.precision @ (flatten(theta) - problem.centre)
     rest = np.setdiff1d(np.arange(len(gradient)), added)
     absorbed = np.linalg.solve(information[np.ix_(rest, rest)], information[np.ix_(rest, added)])

@@ -66,7 +66,7 @@ def _measurements(
     The baseline is measured afresh. Otherwise the ranking would favour whoever was lucky at their
     last visit, and their return to the mean would pass for a decline that a treatment can slow.
     """
-    course, subjects, noise = posterior.course, posterior.subjects, posterior.course.observation
+    course, noise = posterior.course, posterior.course.observation
     law, path = (
         noise.law(posterior.theta),
         course.trajectory.path(posterior.theta, posterior.effects),
@@ -78,7 +78,7 @@ def _measurements(
 
     expected, belief = course.trajectory.at(path, start), None
     if noise.drift:
-        everyone = np.arange(len(subjects.counts))
+        subjects, everyone = course.arrange(posterior.subjects), np.arange(len(posterior.members))
         belief = belief_after(course, law, path, subjects, everyone, subjects.counts, 1)
         belief = carry(belief, law["drift"], start)
     baseline = noise.measure(law, belief, expected, first)
