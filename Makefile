@@ -11,7 +11,7 @@ test: $(READY)
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 validate: $(READY)
-	$(BIN)/pytest -q -m slow
+	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -28,9 +28,9 @@ LINES = (
     "forecast fit/model.json visits.csv --ahead 1,2,5 -o all.csv",
     "simulate fit/model.json --like visits.csv -o simulated.csv",
     "trial fit/model.json visits.csv --endpoint y0 --length 2 -o trial",
-    "evaluate visits.csv --preset dcm --against last-value -o errors",
-    f"adni fit adni.csv {ADNI} --preset dcm -o adni",
-    f"tadpole adni.csv --truth truth.csv {ADNI} --preset dcm -o tadpole",
+    "evaluate visits.csv -o errors",
+    f"adni fit adni.csv {ADNI} -o adni",
+    f"tadpole adni.csv --truth truth.csv {ADNI} -o tadpole",
 )
 ONE = "forecast fit/model.json one.csv --ahead 1,2,5 -o forecast.csv"
 

@@ -93,3 +93,4 @@ def test_compiled_code_that_was_cut_short_is_replaced(tmp_path, monkeypatch):
     errors = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stderr
     assert b"cache entry" not in errors
     assert entry.stat().st_size > 20
+    assert not subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stderr

@@ -131,6 +131,13 @@ def test_cramers_test_holds_its_level(design, shift_sd):
     assert_rate(test.p <= 0.05, 0.05)
 
 
+def test_cramers_statistic_takes_in_every_scan_of_ragged_subjects():
+    study = tensor_study(1, visits=[2, 1, 12, 3, 1, 2, 4], voxels=1, n=2)
+    group, distances = study.subject % 2 > 0, pairwise_distance(study.y[:, 0], metric="riemann")
+    test = cramer_test(study.y[:, 0], group, study.subject, 19)
+    assert_allclose(test.statistic, cramer_statistic(distances, group))
+
+
 @slow
 @pytest.mark.parametrize("design", DESIGNS)
 def test_family_wise_error_holds_over_replications(design):

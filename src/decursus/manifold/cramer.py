@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from decursus.base.arrays import Tensor, total
+from decursus.base.arrays import Tensor
 from decursus.geometry.space import Space, add_up, length
 from decursus.manifold.algebra import ratio
 from decursus.manifold.inputs import Invalid, by_subject, read_images, read_visits
@@ -48,21 +48,26 @@ def cramer_test(
     visits, (groups, members) = read_visits(subject, scans), read_groups(group, scans, "scan")
     labellings = relabel(by_subject("group", members, visits), permutations, seed)
     # A CPU takes a block's voxels in turn, and a GPU holds all their distances at once.
-    slots = visits.rows.size
-    load = 16 * slots * images.space.dim if on_cpu() else slots * (slots + len(labellings))
-    return conclude(
-        over_voxels(images, Task(_test, visits.rows, labellings, load=load)), groups, seed
-    )
+    load = 16 * scans * images.space.dim if on_cpu() else scans * (scans + len(labellings))
+    # With the most scanned subjects first, those who have a j-th scan are the first few.
+    order = np.argsort(-np.bincount(visits.owner), kind="stable")
+    rows = visits.rows[:, order]
+    sizes = tuple(np.sum(rows >= 0, axis=1).tolist())
+    task = Task(_test, rows[rows >= 0], labellings[:, order], (sizes,), load=load)
+    return conclude(over_voxels(images, task), groups, seed)
 
 
-def _test(space: Space, scans: Scans, labellings: Tensor, known: Any) -> Output:
-    where, single = _places(scans.present[..., 0].size), labellings.astype(np.float32)
+def _test(
+    space: Space, scans: Scans, labellings: Tensor, known: Any, sizes: tuple[int, ...]
+) -> Output:
+    where, single = _places(len(scans.present)), labellings.astype(np.float32)
     bands = [
         (single[:, : k + BAND], single[:, k : k + BAND]) for k in range(0, single.shape[1], BAND)
     ]
 
     def at_voxel(voxel: Scans) -> tuple[Tensor, Tensor]:
-        counts, sums = total(voxel.present), _distances(space, voxel, where)
+        counts = _by_subject(voxel.present, sizes)
+        sums = _by_subject(_by_subject(_distances(space, voxel, where), sizes).T, sizes)
         n = labellings[0] @ counts
         m = counts.sum() - n
         weights = labellings[0] / n - (1 - labellings[0]) / m
@@ -77,11 +82,16 @@ def _test(space: Space, scans: Scans, labellings: Tensor, known: Any) -> Output:
     return tally(z.T, {"statistic": statistic})
 
 
+def _by_subject(values: Tensor, sizes: tuple[int, ...]) -> Tensor:
+    """Sums over each subject's scans, where `sizes` counts the first scans, the second, …"""
+    first, *later = jnp.split(values, np.cumsum(sizes)[:-1])
+    rest = [(0, 0)] * (values.ndim - 1)
+    return sum((jnp.pad(each, [(0, len(first) - len(each)), *rest]) for each in later), first)
+
+
 def _distances(space: Space, scans: Scans, where: Tensor) -> Tensor:
-    """The sum of the distances between the scans of each two subjects."""
-    visits, subjects = scans.present.shape
-    count, present = visits * subjects, scans.present.ravel()
-    points = scans.points.reshape(-1, count)
+    """Between each two scans, or 0 if one is missing."""
+    points, present, count = scans.points, scans.present, len(scans.present)
     at = space.chart(points)[:, None]
     # Pair each scan with those up to halfway round a circle, so that no distance is taken twice.
     half = count // 2
@@ -94,8 +104,7 @@ def _distances(space: Space, scans: Scans, where: Tensor) -> Tensor:
         return length(space.seen_from(at, others.swapaxes(0, 1)))
 
     distances = lax.map(measure, lags).ravel().at[where].get(mode="promise_in_bounds")
-    distances *= present * present[:, None] * (1 - jnp.eye(count, dtype=present.dtype))
-    return total(total(distances.reshape(visits, subjects, visits, subjects)).swapaxes(0, 1))
+    return distances * present * present[:, None] * (1 - jnp.eye(count, dtype=present.dtype))
 
 
 def _places(count: int) -> Tensor:
