@@ -9,6 +9,7 @@ import numpy as np
 from jax import lax
 
 from decursus.base.arrays import Tensor
+from decursus.geometry.columns import UNFOLDED, Columns
 from decursus.geometry.space import Space, add_up, dot, precision, square, working_type
 
 ITERATIONS = 200
@@ -24,14 +25,21 @@ class Mean(NamedTuple):
     converged: Tensor
 
 
-def average(values: Tensor, shares: Tensor) -> Tensor:
+def average(values: Tensor, shares: Tensor, columns: Columns = UNFOLDED) -> Tensor:
     """The weighted sum over axis 1, which holds the points of one mean."""
     if len(shares) <= 8:
-        return dot([values[:, k] for k in range(len(shares))], shares)
-    return add_up(values * shares, 1)
+        return columns.by_group(dot([values[:, k] for k in range(len(shares))], shares))
+    return columns.by_group(add_up(values * shares, 1))
 
 
-def descend(space: Space, points: Tensor, shares: Tensor, start: Tensor, tolerance: float) -> Mean:
+def descend(
+    space: Space,
+    points: Tensor,
+    shares: Tensor,
+    start: Tensor,
+    tolerance: float,
+    columns: Columns = UNFOLDED,
+) -> Mean:
     """Gradient descent for packed points (entries, count, ...) whose shares add up to 1.
 
     Each mean stops by itself, so that none depends on the others in its batch.
@@ -39,9 +47,10 @@ def descend(space: Space, points: Tensor, shares: Tensor, start: Tensor, toleran
 
     def step(state: tuple[Any, Tensor, Mean]) -> tuple[Any, Tensor, Mean]:
         count, before, (at, _, _, done) = state
-        slid = space.slide(-at[:, None], points)
+        slid = space.slide(-columns.by_column(at)[:, None], points)
         logs = space.chart(slid)
-        pull, spread = average(logs, shares), average(square(logs)[None], shares)[0]
+        pull = average(logs, shares, columns)
+        spread = average(square(logs)[None], shares, columns)[0]
         left = square(pull) / (spread + (space.curvature > 0) + 1e-36)
         # The pull falls at every step, until all that is left is the rounding of the points.
         done |= (left <= tolerance**2) | ((left >= before) & (left < ROUNDING**2))

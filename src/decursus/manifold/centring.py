@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 
 from decursus.base.arrays import Tensor, total
+from decursus.geometry.columns import Columns
 from decursus.geometry.mean import average, descend, locate
 from decursus.geometry.space import Space, square
 from decursus.manifold.algebra import pooled, ratio
@@ -69,10 +70,11 @@ def centre(space: Space, scans: Scans, base: Tensor = None) -> Centred:
     return Centred(base, points, present, logs, converged, varies)
 
 
-def develop(space: Space, scans: Centred) -> Development:
-    """Split scans (entries, visits, subjects, voxels) into levels and change within subjects."""
-    shares = ratio(scans.present, total(scans.present))
-    mean = descend(space, scans.points, shares, average(scans.logs, shares), tolerance(shares))
+def develop(space: Space, scans: Centred, columns: Columns) -> Development:
+    """Split scans (entries, visits, columns, voxels) into levels and change within subjects."""
+    shares = ratio(scans.present, columns.by_column(columns.by_group(total(scans.present))))
+    start = average(scans.logs, shares, columns)
+    mean = descend(space, scans.points, shares, start, tolerance(shares), columns)
     converged = scans.converged & mean.converged.all(axis=0)
     return Development(mean.at, mean.logs * scans.present, converged)
 

@@ -76,7 +76,7 @@ def _test(
         sums, counts = sums.astype(np.float32), counts.astype(np.float32)
         return _scores(_centred(sums, counts), counts, single, bands), statistic
 
-    voxels = Scans(*(jnp.moveaxis(each, -1, 0) for each in scans))
+    voxels = jax.tree.map(lambda each: jnp.moveaxis(each, -1, 0), scans)
     # One voxel fills a CPU's cache, but would leave a GPU idle.
     z, statistic = lax.map(at_voxel, voxels) if on_cpu() else jax.vmap(at_voxel)(voxels)
     return tally(z.T, {"statistic": statistic})

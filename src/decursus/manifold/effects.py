@@ -63,17 +63,17 @@ def subject_effects(
     images = read_images(y, space, invalid)
     visits, time = read_follow_up(subject, time, len(images.values))
     scale = Scale.of(time)
-    standard = scale.apply(time)[visits.rows]
-    own = np.where(visits.rows >= 0, standard[..., 0], np.nan)
+    standard = scale.apply(time)
+    own = np.where(visits.rows >= 0, standard[visits.rows, 0], np.nan)
     entry, spread = np.nanmin(own, axis=0), np.nansum((own - np.nanmean(own, axis=0)) ** 2, axis=0)
     shared = {
-        "time": standard,
+        "time": standard[visits.folded],
         # Given the entry time, this is the mean time of all scans, whatever a subject's follow-up.
         "when": (entry - entry.mean())[:, None],
         "brief": BRIEF * np.median(spread[np.nanmax(own, axis=0) > entry]),
         "unit": scale.sd[0],
     }
-    found = over_voxels(images, Task(_effects, visits.rows, shared))
+    found = over_voxels(images, Task(_effects, visits.folded, shared, columns=visits.columns))
     p = change_p(found.pop("change"))
     return SubjectEffects(visits.ids, entry * scale.sd + scale.mean, change_p=p, **found)
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from decursus.base.arrays import Tensor
 from decursus.base.errors import InputError, check_choice
+from decursus.geometry.columns import Columns, fold
 from decursus.geometry.space import Space, working_type
 from decursus.geometry.spd import SPD
 
@@ -29,11 +30,16 @@ class Images(NamedTuple):
 
 
 class Visits(NamedTuple):
-    """`rows[j, i]` is the j-th scan of subject i, or −1 if they have fewer."""
+    """`rows[j, i]` is the j-th scan of subject i, or −1 if they have fewer.
+
+    `folded` has the same scans with fewer empty places, in the `columns` that the models work on.
+    """
 
     ids: np.ndarray
     owner: np.ndarray
     rows: np.ndarray
+    folded: np.ndarray
+    columns: Columns
 
 
 class Scale(NamedTuple):
@@ -115,7 +121,7 @@ def read_visits(subject: Any, scans: int) -> Visits:
     order, counts = np.argsort(owner, kind="stable"), np.bincount(owner)
     rows = np.full((counts.max(), len(ids)), -1, np.int32)
     rows[np.arange(scans) - (np.cumsum(counts) - counts)[owner[order]], owner[order]] = order
-    return Visits(ids, owner, rows)
+    return Visits(ids, owner, rows, *fold(rows))
 
 
 def by_subject(name: str, values: np.ndarray, visits: Visits) -> np.ndarray:

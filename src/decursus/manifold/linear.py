@@ -142,9 +142,10 @@ def fit_linear_mixed(
 
 
 def _run(images: Images, visits: Visits, x: np.ndarray, settings: _Settings, known: Any) -> Any:
-    design = settings.scale.apply(x).T[:, visits.rows, None]
+    design = settings.scale.apply(x).T[:, visits.folded, None]
     shared = {"x": design, "r": settings.r}
-    task = Task(_fit, visits.rows, shared, (settings.random_slopes, settings.within), known)
+    options = (settings.random_slopes, settings.within)
+    task = Task(_fit, visits.folded, shared, options, known, columns=visits.columns)
     found = over_voxels(images, task)
     found["anchor"] = found["anchor"] * settings.scale.sd + settings.scale.mean
     if settings.random_slopes:
@@ -171,15 +172,16 @@ def _fit(
 ) -> Output:
     x, known = shared["x"], recall(known)
     centred = centre(space, scans, known.get("base"))
-    split, times = develop(space, centred), Times.of(x[0], scans.present)
+    split = develop(space, centred, scans.columns)
+    times = Times.of(x[0], scans.present, scans.columns)
     if shared["r"] is None:
         fit = _shrunken(split, times, x, known, slopes, within)
     else:
         fit = _published(space, centred, split.levels, times, x, shared["r"], known)
-    steps = x - fit.anchor[:, None]
+    steps = x - times.by_scan(fit.anchor)
     course = dot(fit.slope[:, :, None, None], steps[:, None])
-    course += fit.own_slopes[:, None] * steps[0]
-    squares = misfit(space, space.slide(-fit.levels[:, None], centred.points), course)
+    course += times.by_scan(fit.own_slopes) * steps[0]
+    squares = misfit(space, space.slide(-times.by_scan(fit.levels), centred.points), course)
 
     def vectors(coordinates: Tensor) -> Tensor:
         ones = [1] * (coordinates.ndim - 2)
@@ -210,7 +212,7 @@ def _fit(
 def _shrunken(
     split: Development, times: Times, x: Tensor, known: Any, slopes: bool, within: tuple[bool, ...]
 ) -> _Solution:
-    y = split.levels[:, None] + split.within
+    y = times.by_scan(split.levels) + split.within
     unit = known.get("unit", magnitude(times, y))
     limits = known.get("span", span(times, x, within))
     design = level_design(times, x, limits)
@@ -243,9 +245,9 @@ def _published(
     levels, anchor = r * means, r * times.level(x) + (1 - r) * overall[:, None]
     if known:
         return _Solution(levels, anchor, known["slope"], 0 * levels, {}, {})
-    dx = ((x - anchor[:, None]) * times.present).swapaxes(0, 1)
+    dx = ((x - times.by_scan(anchor)) * times.present).swapaxes(0, 1)
     dx = dx * (pooled(square(dx)) > 1e-10 * scans.count)[:, None]  # more than rounding
-    logs = (space.seen_from(levels[:, None], scans.points) * times.present).swapaxes(0, 1)
+    logs = (space.seen_from(times.by_scan(levels), scans.points) * times.present).swapaxes(0, 1)
     solve = inverse(pooled(gram(dx, dx)))
     slope = product(solve, pooled(gram(dx, logs)))
     residuals = logs - product(dx, slope[:, :, None])
@@ -259,6 +261,6 @@ def _published(
         population={"overall": overall, "slope": slope},
         summary={"noise_sd": jnp.sqrt(noise)},
         intercept=-dot(slope, overall[:, None]),
-        influence=product(solve[:, :, None], gram(dx, residuals)),
+        influence=product(solve[:, :, None], times.columns.by_group(gram(dx, residuals))),
         estimable=diagonal(solve) > 0,
     )

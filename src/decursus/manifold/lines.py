@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import fdtrc
 
 from decursus.base.arrays import Tensor, total
+from decursus.geometry.columns import Columns
 from decursus.geometry.mean import average
 from decursus.geometry.space import dot, square
 from decursus.manifold.algebra import pooled, ratio
@@ -20,25 +21,31 @@ class Times(NamedTuple):
     mean: Tensor
     deviation: Tensor
     spread: Tensor
+    columns: Columns
 
     @classmethod
-    def of(cls, time: Tensor, present: Tensor) -> "Times":
-        """From standardised times (visits, subjects, 1)."""
-        count = total(present)
-        mean = ratio(dot(time, present), count)
-        deviation = (time - mean) * present
+    def of(cls, time: Tensor, present: Tensor, columns: Columns) -> "Times":
+        """From standardised times (visits, columns, 1)."""
+        count = columns.by_group(total(present))
+        mean = ratio(columns.by_group(dot(time, present)), count)
+        deviation = (time - columns.by_column(mean)) * present
         # Scans at one time deviate from their mean by rounding.
-        spread = square(deviation)
+        spread = columns.by_group(square(deviation))
         moves = spread > count * (8 * jnp.finfo(time.dtype).eps * mean) ** 2
-        return cls(present, count, mean, deviation * moves, spread * moves)
+        deviation *= columns.by_column(moves)
+        return cls(present, count, mean, deviation, spread * moves, columns)
+
+    def by_scan(self, values: Tensor) -> Tensor:
+        """Subjects' values, to broadcast against those of their scans."""
+        return self.columns.by_column(values)[..., None, :, :]
 
     def level(self, values: Tensor) -> Tensor:
-        """Each subject's mean of values (columns, visits, subjects, voxels)."""
-        return ratio(average(values, self.present), self.count)
+        """Each subject's mean of values (entries, visits, columns, voxels)."""
+        return ratio(average(values, self.present, self.columns), self.count)
 
     def slope(self, values: Tensor) -> Tensor:
         """Each subject's least-squares slope, or 0 if they have no two times."""
-        return ratio(average(values, self.deviation), self.spread)
+        return ratio(average(values, self.deviation, self.columns), self.spread)
 
     def pooled_slope(self, slopes: Tensor) -> Tensor:
         """The least-squares slope within all subjects together."""

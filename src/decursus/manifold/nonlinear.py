@@ -128,8 +128,13 @@ def fit_nonlinear_mixed(
 
 def _run(images: Images, visits: Visits, time: np.ndarray, settings: _Settings, known: Any) -> Any:
     scale = settings.scale
-    shared = {"time": scale.apply(time)[visits.rows], "ridge": settings.ridge, "unit": scale.sd[0]}
-    found = over_voxels(images, Task(_fit, visits.rows, shared, (settings.shrinkage,), known))
+    shared = {
+        "time": scale.apply(time)[visits.folded],
+        "ridge": settings.ridge,
+        "unit": scale.sd[0],
+    }
+    task = Task(_fit, visits.folded, shared, (settings.shrinkage,), known, columns=visits.columns)
+    found = over_voxels(images, task)
     for name in found.keys() & {"onset", "reference_time"}:
         found[name] = np.asarray(found[name] + scale.mean[0])  # in double: the origin may be far
     return found
@@ -162,10 +167,11 @@ def _fit(space: Space, scans: Scans, shared: Any, known: Any, shrinkage: bool) -
             across["shifts"] * times.count, across["shifts"] * times.count + across["scans"]
         )
     shifts = kept * shifts
-    points = space.slide(-shifts[:, None], trend.scans.points)
+    points = space.slide(-times.by_scan(shifts), trend.scans.points)
     z = trend.along(space.chart(points))
     lines = (_shrunken if shrinkage else _free)(times, time, z, across["scans"], space.dim, known)
-    course = (lines.position + lines.rate * time) * trend.direction[:, None, None]
+    position = times.by_scan(lines.position) + times.by_scan(lines.rate) * time
+    course = position * trend.direction[:, None, None]
     population, base = across | lines.population, trend.scans.base
 
     start, speed = population["line"]
@@ -254,7 +260,7 @@ def _shrunken(
 def _free(times: Times, time: Tensor, z: Tensor, across: Tensor, dim: int, known: Any) -> _Lines:
     level, own = times.level(z[None])[0], times.slope(z[None])[0]
     moves, speed = times.spread > 0, times.pooled_slope(own)
-    left = (z - level) * times.present - own * times.deviation
+    left = (z - times.by_scan(level)) * times.present - times.by_scan(own) * times.deviation
     freedom = pooled(times.count - jnp.minimum(times.count, 1) - moves)
     if dim == 1:  # with two scans each, all that can be said is that slopes may be all noise
         across = ratio(pooled((own - speed) ** 2 * times.spread), pooled(moves.astype(z.dtype)) - 1)

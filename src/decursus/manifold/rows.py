@@ -72,19 +72,21 @@ def level_design(times: Times, x: Tensor, limits: Tensor) -> Tensor:
 def reduce(
     times: Times, x: Tensor, y: Tensor, level: Tensor, slopes: bool
 ) -> tuple[Rows, Leftover]:
-    """The sufficient statistics of x and y, each (columns, visits, subjects, voxels).
+    """The sufficient statistics of x and y, each (entries, visits, columns, voxels).
 
     `level` is the `level_design`.
     """
     x_mean, y_mean, one = times.level(x), times.level(y), jnp.ones_like(times.count)[None]
-    dx, dy = (x - x_mean[:, None]) * times.present, (y - y_mean[:, None]) * times.present
-    dx = dx * (square(dx.swapaxes(0, 1)) > (8 * jnp.finfo(x.dtype).eps * x_mean) ** 2)[:, None]
+    by_scan, by_subject = times.by_scan, times.columns.by_group
+    dx, dy = (x - by_scan(x_mean)) * times.present, (y - by_scan(y_mean)) * times.present
+    rounding = (8 * jnp.finfo(x.dtype).eps * x_mean) ** 2
+    dx = dx * by_scan(by_subject(square(dx.swapaxes(0, 1))) > rounding)
     weights = [times.count]
     random, fixed, values = [one], [level], [y_mean]
     if slopes:
         x_slope, y_slope = times.slope(dx), times.slope(dy)
-        dx = (dx - x_slope[:, None] * times.deviation).at[0].set(0)
-        dy = dy - y_slope[:, None] * times.deviation
+        dx = (dx - by_scan(x_slope) * times.deviation).at[0].set(0)
+        dy = dy - by_scan(y_slope) * times.deviation
         weights.append(times.spread)
         random = [jnp.concatenate([one, times.mean[None]]), jnp.concatenate([0 * one, one])]
         fixed.append(jnp.concatenate([0 * one, 0 * x_mean, x_slope]))
@@ -95,10 +97,10 @@ def reduce(
         scale * jnp.stack(random), scale * jnp.stack(fixed), scale * jnp.stack(values), used
     )
     dx, dy = dx.swapaxes(0, 1), dy.swapaxes(0, 1)
-    grams = gram(dx, dx)
+    grams = by_subject(gram(dx, dx))
     estimate = product(inverse(pooled(grams)), pooled(gram(dx, dy)))
     residuals = dy - product(dx, estimate[:, :, None])
     squares, freedom = pooled(total(square(residuals))), pooled(times.count - total(used))
     floor = (16 * jnp.finfo(y.dtype).eps) ** 2 * times.overall(square(y_mean)) + 1e-30
-    scores, freedom = gram(dx, residuals), freedom * len(y)
+    scores, freedom = by_subject(gram(dx, residuals)), freedom * len(y)
     return rows, Leftover(pooled(grams), grams, estimate, scores, squares, freedom, floor)

@@ -46,7 +46,8 @@ class Trend(NamedTuple):
 def find_trend(space: Space, scans: Scans, time: Tensor, known: dict[str, Tensor]) -> Trend:
     """The trend of these scans, or their places on a `known` one."""
     centred = centre(space, scans, known.get("base"))
-    split, times = develop(space, centred), Times.of(time, scans.present)
+    split = develop(space, centred, scans.columns)
+    times = Times.of(time, scans.present, scans.columns)
     slopes = times.slope(split.within)
     slope = times.pooled_slope(slopes)
     slope = ratio(slope, jnp.abs(slope).max(axis=0))

@@ -14,6 +14,7 @@ import numpy as np
 from decursus.base.arrays import Tensor
 from decursus.base.errors import InputError
 from decursus.base.progress import progress
+from decursus.geometry.columns import UNFOLDED, Columns
 from decursus.geometry.small import constants
 from decursus.geometry.space import Space, precision
 from decursus.inference.blocks import in_parallel
@@ -33,6 +34,7 @@ class Scans(NamedTuple):
     points: Tensor
     present: Tensor
     typical: Tensor
+    columns: Columns = UNFOLDED
 
 
 class Output(NamedTuple):
@@ -49,9 +51,10 @@ class Output(NamedTuple):
 class Task(NamedTuple):
     """`kernel(space, scans, shared, known, *options)`, where the options are compiled in.
 
-    `rows` arranges the scans, with −1 for an empty place. `shared` is the same for every block, and
-    `known` holds arrays (*voxels, ...) from an earlier run. `load` is how many numbers the kernel
-    holds for a voxel, where that is not about the size of its scans.
+    `rows` arranges the scans, with −1 for an empty place, and `columns` says whose they are.
+    `shared` is the same for every block, and `known` holds arrays (*voxels, ...) from an earlier
+    run. `load` is how many numbers the kernel holds for a voxel, where that is not about the size
+    of its scans.
     """
 
     kernel: Callable[..., Output]
@@ -60,6 +63,7 @@ class Task(NamedTuple):
     options: tuple[Any, ...] = ()
     known: dict[str, np.ndarray] | None = None
     load: int | None = None
+    columns: Columns = UNFOLDED
 
 
 def over_voxels(images: Images, task: Task) -> dict[str, np.ndarray]:
@@ -74,7 +78,7 @@ def over_voxels(images: Images, task: Task) -> dict[str, np.ndarray]:
         for name, value in (task.known or {}).items()
     }
     with precision(images.dtype):
-        rows, shared = jax.device_put((task.rows, _cast(task.shared, images.dtype)))
+        design = jax.device_put((task.rows, task.columns, _cast(task.shared, images.dtype)))
     results: dict[str, np.ndarray] = {}
     lock = Lock()
 
@@ -83,7 +87,7 @@ def over_voxels(images: Images, task: Task) -> dict[str, np.ndarray]:
             y = _cut(images.values, 1, start, width).astype(images.dtype, copy=False)
             part = _cast({k: _cut(v, 0, start, width) for k, v in known.items()}, images.dtype)
             run = partial(_block, task.kernel, images.space, task.options)
-            output, codes = jax.device_get(run(y, rows, shared, part))
+            output, codes = jax.device_get(run(y, design, part))
         if images.invalid == "raise" and codes.max() > 0:
             _refuse(images, codes, start)
         with lock:
@@ -127,9 +131,10 @@ def _cast(tree: Any, dtype: np.dtype) -> Any:
 
 @jax.jit(static_argnums=(0, 1, 2))
 def _block(
-    kernel: Any, space: Space, options: Any, y: Tensor, rows: Tensor, shared: Any, known: Any
+    kernel: Any, space: Space, options: Any, y: Tensor, design: tuple, known: Any
 ) -> tuple[Output, Tensor]:
     """The kernel's output, and a code for each value: 0, −1 if missing, or its fault's number."""
+    rows, columns, shared = design
     entries = jnp.moveaxis(y, (0, 1), (-2, -1))
     flat = entries.reshape(-1, *y.shape[:2])
     size = reduce(add, map(jnp.abs, flat)) if len(flat) <= 9 else jnp.abs(flat).sum(axis=0)
@@ -145,7 +150,8 @@ def _block(
     typical = jnp.where(first < len(y), typical, constants(space.origin, packed))
     typical = typical.reshape(len(packed), *[1] * rows.ndim, -1)
     present = (code[rows] == 0) & (rows >= 0)[..., None]
-    scans = Scans(jnp.where(present, packed[:, rows], typical), present.astype(y.dtype), typical)
+    points = jnp.where(present, packed[:, rows], typical)
+    scans = Scans(points, present.astype(y.dtype), typical, columns)
     return kernel(space, scans, shared, known, *options), code
 
 
