@@ -120,7 +120,7 @@ class Noise:
         else:
             surprise = self.to_normal(law, *residuals)
         if self.tails:
-            # Past 4 SDs it is probably a slip. NumPy's higher powers are 50 times slower.
+            # Past 4 SDs it is probably a slip. NumPy's higher powers are far slower.
             square = (surprise / 4) ** 2
             surprise = surprise / (1 + square * square**2)
         return absorb(belief, surprise, visit["seen"])
