@@ -8,10 +8,10 @@ if TYPE_CHECKING:
     from decursus.base.errors import InputError
     from decursus.cohort import Cohort, read_cohort
     from decursus.course.fitting import fit
-    from decursus.course.leaspy import import_leaspy
-    from decursus.course.leaspy_subjects import import_leaspy_subjects
+    from decursus.course.leaspy.models import import_leaspy
+    from decursus.course.leaspy.subjects import import_leaspy_subjects
     from decursus.course.model import Model, load
-    from decursus.course.spd import fit_spd_course
+    from decursus.course.spd.model import fit_spd_course
     from decursus.studies.adni import read_adni
     from decursus.studies.evaluation import evaluate
     from decursus.studies.tadpole import tadpole
@@ -43,9 +43,9 @@ _HOMES = {
     "Model": "course.model",
     "evaluate": "studies.evaluation",
     "fit": "course.fitting",
-    "fit_spd_course": "course.spd",
-    "import_leaspy": "course.leaspy",
-    "import_leaspy_subjects": "course.leaspy_subjects",
+    "fit_spd_course": "course.spd.model",
+    "import_leaspy": "course.leaspy.models",
+    "import_leaspy_subjects": "course.leaspy.subjects",
     "load": "course.model",
     "read_adni": "studies.adni",
     "read_cohort": "cohort",

@@ -10,8 +10,8 @@ from simulated import read
 
 import decursus as dc
 from decursus import manifold
-from decursus.course.frame import learn_frame, with_blur
-from decursus.course.options import PRESETS, resolve
+from decursus.course.setting.frame import learn_frame, with_blur
+from decursus.course.setting.options import PRESETS, resolve
 from decursus.report import write_report
 
 DCM = {"preset": "dcm", "sources": 1, "rescale": False}
@@ -45,7 +45,9 @@ def test_age_at_baseline_gets_the_effect_of_entry(table, monkeypatch):
 
 
 def test_an_anchor_out_of_reach_keeps_the_fit(table, model, caplog, monkeypatch):
-    monkeypatch.setattr("decursus.course.fitted.HORIZON", 1.0)  # as if the course were too slow
+    monkeypatch.setattr(
+        "decursus.course.core.fitted.HORIZON", 1.0
+    )  # as if the course were too slow
     found = dc.fit(read(table), **model.options | {"onset_at": {"y0": 0.99}})
     pd.testing.assert_frame_equal(found.parameters, model.parameters)
     assert found.options["onset_at"] is None
@@ -63,7 +65,7 @@ def test_an_anchor_beyond_the_bounds_is_refused_before_the_fit(table, monkeypatc
 def test_a_saddle_has_no_standard_errors(table, model, monkeypatch, tmp_path):
     """Without shifts the likelihood is level by symmetry, and any source would raise it."""
     saddle = dc.fit(read(table), **DCM | {"sources": 0}).fitted.theta | {"mixing": np.zeros((3, 1))}
-    monkeypatch.setattr("decursus.course.estimation.first_guess", lambda *_: saddle)
+    monkeypatch.setattr("decursus.course.fit.estimation.first_guess", lambda *_: saddle)
     found = dc.fit(read(table), iterations=1, **DCM)
     assert "curves upwards" in found.summary() and found.parameters.se.isna().all()
     assert model.parameters.se.notna().all()
@@ -78,7 +80,7 @@ def test_a_subject_whose_gradient_is_not_finite_is_not_passed_over(table, monkey
         subjects.visits["value"][0, 0] = np.nan
         return with_blur(subjects, theta)
 
-    monkeypatch.setattr("decursus.course.estimation.with_blur", spoilt)
+    monkeypatch.setattr("decursus.course.fit.estimation.with_blur", spoilt)
     model = dc.fit(read(table), **DCM)
     assert "not finite for 1 subject" in model.summary() and not model.converged
 

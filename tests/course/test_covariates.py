@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from decursus import InputError
-from decursus.course.covariates import learn_covariates
+from decursus.cohort.formulas import learn_covariates
 
 TABLE = pd.DataFrame(
     {

@@ -11,12 +11,12 @@ from scipy.special import expit
 from simulated import cohort_table, read
 
 import decursus as dc
+from decursus.cohort.formulas import learn_covariates
 from decursus.cohort.supports import Support, learn_support
-from decursus.course.covariates import learn_covariates
-from decursus.course.frame import learn_frame
-from decursus.course.noise import MOST_DRIFT, MOST_SLIPS, Noise, log_normal_mass
-from decursus.course.options import PRESETS, resolve
-from decursus.course.start import data_span
+from decursus.course.fit.start import data_span
+from decursus.course.parts.noise import MOST_DRIFT, MOST_SLIPS, Noise, log_normal_mass
+from decursus.course.setting.frame import learn_frame
+from decursus.course.setting.options import PRESETS, resolve
 
 
 def one_marker(noise, values, times, lower=None, upper=None, **theta):
@@ -163,7 +163,7 @@ def test_a_tempo_is_recovered_and_pace_stays_the_markers_average():
 
 @pytest.mark.parametrize("sources", [1, 2])
 def test_spare_sources_are_dropped(monkeypatch, sources):
-    monkeypatch.setattr("decursus.course.estimation.likely_sources", lambda *_: 2)
+    monkeypatch.setattr("decursus.course.fit.estimation.likely_sources", lambda *_: 2)
     monkeypatch.setitem(PRESETS["dcm"], "sources", None)
     cohort = read(cohort_table(1, sources=sources))
     assert dc.fit(cohort, preset="dcm", rescale=False).options["sources"] == sources

@@ -10,9 +10,9 @@ import pytest
 
 import decursus as dc
 from decursus.cli import main
-from decursus.course.frame import learn_frame
-from decursus.course.options import resolve
-from decursus.course.plausibility import check_times
+from decursus.course.predict.plausibility import check_times
+from decursus.course.setting.frame import learn_frame
+from decursus.course.setting.options import resolve
 
 STORED = Path(__file__).with_name("stored")
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from simulated import cohort_table, markers_of, read
 
-from decursus.course import forecast
-from decursus.course.frame import learn_frame, with_blur
-from decursus.course.options import resolve
-from decursus.course.start import assemble, data_span, first_guess
-from decursus.course.subjects import Posterior
+from decursus.course.fit.start import assemble, data_span, first_guess
+from decursus.course.predict import forecast
+from decursus.course.predict.subjects import Posterior
+from decursus.course.setting.frame import learn_frame, with_blur
+from decursus.course.setting.options import resolve
 from decursus.inference.blocks import join, split
 from decursus.inference.density import on_lanes, pack
 
@@ -51,7 +51,7 @@ def test_forecasts_and_imputations_lean_on_the_same_visits(sparse, monkeypatch):
     posterior = Posterior(np.arange(41), subjects, course, on_lanes(theta), z, None, rng)
     given = (posterior, owner, time, 1.0)
     shared = forecast._measure(*given)
-    monkeypatch.setattr("decursus.course.rows.WORTHWHILE", 0)
+    monkeypatch.setattr("decursus.course.core.rows.WORTHWHILE", 0)
     assert shared == pytest.approx(forecast._measure(*given), abs=1e-6)
 
 

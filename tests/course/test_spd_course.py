@@ -11,9 +11,9 @@ from pyriemann.geometry.tangentspace import exp_map_riemann, transport_riemann
 from tensors import expm, matrix_function, schedule, symmetric
 
 import decursus as dc
-from decursus.course.effects import Effects
-from decursus.course.spd_matrices import log_square
-from decursus.course.spd_parts import ExpParallel, matrix
+from decursus.course.parts.effects import Effects
+from decursus.course.parts.spd import ExpParallel, matrix
+from decursus.geometry.polynomials import log_square
 from decursus.inference.density import on_lanes
 
 slow = pytest.mark.slow

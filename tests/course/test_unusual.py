@@ -9,7 +9,7 @@ from simulated import cohort_table, read
 
 import decursus as dc
 from decursus.cohort.supports import learn_support
-from decursus.course.forecast import with_error
+from decursus.course.predict.forecast import with_error
 
 CDR = np.array([0, 0.5, 1, 2, 3])
 ENDS = ["median", "lower", "upper"]

@@ -11,10 +11,10 @@ from simulated import read
 from tensors import tensor_study
 
 from decursus import manifold
-from decursus.course import spd
-from decursus.course.frame import learn_frame, with_blur
-from decursus.course.options import resolve
-from decursus.course.start import assemble, data_span, first_guess
+from decursus.course.fit.start import assemble, data_span, first_guess
+from decursus.course.setting.frame import learn_frame, with_blur
+from decursus.course.setting.options import resolve
+from decursus.course.spd import model as spd
 from decursus.geometry.kernels import Kernel
 from decursus.geometry.layers import Layers
 from decursus.inference.density import Block, on_lanes

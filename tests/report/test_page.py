@@ -15,7 +15,7 @@ from simulated import cohort_table
 import decursus as dc
 from decursus import report
 from decursus.cli.output import show_fit, write_fit
-from decursus.course.options import PARTS
+from decursus.course.setting.options import PARTS
 from decursus.report import words
 from decursus.report.page import render_report
 

@@ -89,7 +89,7 @@ def forecast(
 ) -> None:
     """Forecast the markers of old or new subjects, with intervals."""
     import decursus as dc
-    from decursus.course.forecast import untimed
+    from decursus.course.predict.forecast import untimed
 
     steps = [number(text, "--ahead 1,2,5") for text in items(ahead)]
     if bool(steps) == bool(at):

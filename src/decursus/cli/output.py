@@ -40,7 +40,7 @@ def earlier_results(folder: Path, names: Sequence[str]) -> list[str]:
 
 def write_fit(folder: Path, model: Model, cohort: Cohort, *, title: str, ids: bool = False) -> Page:
     """Write `FIT_FILES`, and return the report."""
-    from decursus.course.subjects import place
+    from decursus.course.predict.subjects import place
 
     placement = place(model.fitted, model.read(cohort))
     model.save(folder / "model.json")

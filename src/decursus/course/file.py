@@ -11,12 +11,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from decursus.base.errors import InputError
 from decursus.base.files import existing_file, write_text
 from decursus.cohort import Layout
-from decursus.course.bending import MOST_CONTROL_POINTS
-from decursus.course.covariates import factors
-from decursus.course.fitted import Fitted, Record
-from decursus.course.frame import Frame
-from decursus.course.options import Options
-from decursus.course.start import assemble
+from decursus.cohort.formulas import factors
+from decursus.course.core.fitted import Fitted, Record
+from decursus.course.fit.bending import MOST_CONTROL_POINTS
+from decursus.course.fit.start import assemble
+from decursus.course.setting.frame import Frame
+from decursus.course.setting.options import Options
 from decursus.geometry.kernels import Kernel
 from decursus.geometry.layers import Layers
 from decursus.inference.density import flatten

@@ -7,17 +7,17 @@ import numpy as np
 
 from decursus.base.errors import InputError
 from decursus.cohort import Cohort, check_trainable
+from decursus.cohort.formulas import factors
 from decursus.cohort.suspicions import announce
-from decursus.course.covariates import factors
-from decursus.course.density import Course
-from decursus.course.estimation import Training, estimate
-from decursus.course.fitted import Fitted, Record
-from decursus.course.frame import Frame, learn_frame
+from decursus.course.core.density import Course
+from decursus.course.core.fitted import Fitted, Record
+from decursus.course.fit.estimation import Training, estimate
+from decursus.course.fit.start import assemble, with_natural_unit
+from decursus.course.fit.verdict import judge
 from decursus.course.model import Model
-from decursus.course.options import Options, resolve
-from decursus.course.parameters import traces
-from decursus.course.start import assemble, with_natural_unit
-from decursus.course.verdict import judge
+from decursus.course.results.parameters import traces
+from decursus.course.setting.frame import Frame, learn_frame
+from decursus.course.setting.options import Options, resolve
 from decursus.inference.blocks import one_blas_thread
 from decursus.inference.information import uncertainty
 from decursus.inference.likelihood import marginal_likelihood

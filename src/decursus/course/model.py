@@ -11,9 +11,11 @@ import pandas as pd
 from decursus.base.errors import InputError
 from decursus.cohort import Cohort, read_history, read_times
 from decursus.cohort.columns import Names
-from decursus.course import file, forecast, notebook, plausibility, simulation, subjects, summary
-from decursus.course.fitted import Doubt, Fitted, Record
-from decursus.course.parameters import effect_table, parameter_table
+from decursus.course import file
+from decursus.course.core.fitted import Doubt, Fitted, Record
+from decursus.course.predict import forecast, plausibility, simulation, subjects
+from decursus.course.results import notebook, summary
+from decursus.course.results.parameters import effect_table, parameter_table
 from decursus.geometry.pushforward import Pushforward
 
 type Table = pd.DataFrame | str | PathLike

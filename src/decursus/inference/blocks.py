@@ -11,8 +11,9 @@ import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from decursus.base.ragged import starts
 from decursus.base.runtime import check_not_forked
-from decursus.inference.density import Block, Subjects, starts
+from decursus.inference.density import Block, Subjects
 
 WIDE, NARROW = 64, 8  # subjects in a block: a wide one still fits the cache
 CAPACITY = 32  # visits that a block has room for, unless its subjects need more

@@ -15,6 +15,8 @@ import numpy as np
 from jax import Array, lax
 from jax.tree_util import register_dataclass
 
+from decursus.base.ragged import owners, rows_of
+
 type Parameters = dict[str, Any]
 
 
@@ -27,11 +29,9 @@ class Subjects(NamedTuple):
 
     def take(self, index: np.ndarray) -> Subjects:
         """The given subjects, in the given order, with repeats allowed."""
-        counts = self.counts[index]
-        rows = np.repeat(starts(self.counts)[index] - starts(counts), counts)
-        rows += np.arange(counts.sum())
+        rows = rows_of(self.counts, index)
         return Subjects(
-            counts,
+            self.counts[index],
             {name: trait[..., index] for name, trait in self.traits.items()},
             {name: column[..., rows] for name, column in self.visits.items()},
         )
@@ -39,7 +39,7 @@ class Subjects(NamedTuple):
     @property
     def owner(self) -> np.ndarray:
         """The subject of each visit."""
-        return np.repeat(np.arange(len(self.counts)), self.counts)
+        return owners(self.counts)
 
 
 class Block(NamedTuple):
@@ -61,11 +61,6 @@ class Density(Protocol):
 
     def arrange(self, subjects: Subjects) -> Subjects:
         """The same data, in whatever rows make their density cheapest."""
-
-
-def starts(counts: np.ndarray) -> np.ndarray:
-    """The row of each subject's first visit."""
-    return np.cumsum(counts) - counts
 
 
 def flatten(theta: Parameters) -> np.ndarray:

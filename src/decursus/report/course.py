@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from decursus.base.errors import InputError
-from decursus.course.effects import Effects
-from decursus.course.fitted import Fitted
+from decursus.course.core.fitted import Fitted
 from decursus.course.model import Model
-from decursus.course.parameters import principal_sources
+from decursus.course.parts.effects import Effects
+from decursus.course.results.parameters import principal_sources
 from decursus.inference.density import on_lanes
 from decursus.report.canvas import (
     BLUE,

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from decursus.base.errors import InputError
 from decursus.course.model import Model
-from decursus.course.parameters import parameter_table
+from decursus.course.results.parameters import parameter_table
 from decursus.report.canvas import (
     BLUE,
     GREY,

@@ -9,11 +9,11 @@ from decursus.base.errors import InputError
 from decursus.cohort import Cohort
 from decursus.cohort.subjects import keys, named
 from decursus.cohort.supports import FEW_LEVELS, Support
-from decursus.course.fitted import Fitted
-from decursus.course.forecast import summarise_draws
+from decursus.course.core.fitted import Fitted
 from decursus.course.model import History, Model
-from decursus.course.simulation import draw_effects
-from decursus.course.subjects import quantiles
+from decursus.course.predict.forecast import summarise_draws
+from decursus.course.predict.simulation import draw_effects
+from decursus.course.predict.subjects import quantiles
 from decursus.inference.density import on_lanes
 from decursus.report.canvas import (
     BLUE,

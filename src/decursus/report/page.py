@@ -8,9 +8,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from decursus.base.files import write_text
 from decursus.base.notes import anonymous
-from decursus.course import summary
 from decursus.course.model import History, Model
-from decursus.course.subjects import Placement
+from decursus.course.predict.subjects import Placement
+from decursus.course.results import summary
 from decursus.report import words
 from decursus.report.checks import plot_check
 from decursus.report.course import plot_course, plot_curves, plot_order, times

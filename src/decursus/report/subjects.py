@@ -8,10 +8,10 @@ from matplotlib.ticker import MaxNLocator
 
 from decursus.base.errors import InputError
 from decursus.cohort import Cohort
-from decursus.course.fitted import Fitted
+from decursus.course.core.fitted import Fitted
 from decursus.course.model import History, Model
-from decursus.course.simulation import draw_effects
-from decursus.course.subjects import Placement, place
+from decursus.course.predict.simulation import draw_effects
+from decursus.course.predict.subjects import Placement, place
 from decursus.report.canvas import (
     BLUE,
     GREY,

@@ -8,7 +8,7 @@ import pandas as pd
 
 from decursus.cohort import Cohort, Layout
 from decursus.course.model import Model
-from decursus.course.summary import MEANINGS
+from decursus.course.results.summary import MEANINGS
 from decursus.studies.checks import Check
 
 MOST_RESIDUALS = 10

@@ -8,15 +8,16 @@ import pandas as pd
 from scipy.special import log_ndtr, ndtri_exp
 
 from decursus.base.errors import InputError
+from decursus.base.ragged import starts
 from decursus.cohort import Cohort
-from decursus.course.effects import Effects
-from decursus.course.fitted import Fitted
+from decursus.course.core.fitted import Fitted
 from decursus.course.model import History, Model
-from decursus.course.residuals import residuals
-from decursus.course.simulation import draw_effects, observe
-from decursus.course.subjects import place, single
+from decursus.course.parts.effects import Effects
+from decursus.course.predict.residuals import residuals
+from decursus.course.predict.simulation import draw_effects, observe
+from decursus.course.predict.subjects import place, single
 from decursus.inference.blocks import in_parallel
-from decursus.inference.density import Subjects, on_lanes, starts
+from decursus.inference.density import Subjects, on_lanes
 from decursus.studies.dropout import with_dropout
 
 PERCENTILES = (10, 50, 90)

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtri
 
-from decursus.course.fitted import Fitted
-from decursus.course.parameters import NUDGE
-from decursus.course.subjects import in_order, quantiles
+from decursus.course.core.fitted import Fitted
+from decursus.course.predict.subjects import in_order, quantiles
+from decursus.course.results.parameters import NUDGE
 from decursus.inference.density import flatten, on_lanes, unflatten
 from decursus.studies.logistic import logistic_regression
 

@@ -7,9 +7,9 @@ If the ill leave sooner, the later simulated visits are too ill, even under the 
 import numpy as np
 from scipy.special import log_expit, ndtri
 
+from decursus.base.ragged import starts
 from decursus.cohort import Cohort
-from decursus.course.fitted import Fitted
-from decursus.inference.density import starts
+from decursus.course.core.fitted import Fitted
 from decursus.studies.logistic import logistic_regression
 
 CLEAR = ndtri(0.995)  # standard errors

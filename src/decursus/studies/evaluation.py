@@ -11,11 +11,11 @@ import pandas as pd
 from decursus.base.errors import InputError, unknown, within
 from decursus.base.progress import progress
 from decursus.cohort import Cohort
-from decursus.course import forecast
-from decursus.course.covariates import estimable, learn_covariates, with_known_levels
+from decursus.cohort.formulas import estimable, learn_covariates, with_known_levels
 from decursus.course.fitting import fit
 from decursus.course.model import Model
-from decursus.course.options import PRESETS, resolve
+from decursus.course.predict import forecast
+from decursus.course.setting.options import PRESETS, resolve
 from decursus.studies import scoring
 from decursus.studies.baselines import BASELINES
 from decursus.studies.experiments import Task, folds_of, split_visits

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from decursus.cohort import Cohort
-from decursus.course.drift import carry
-from decursus.course.fitted import Fitted
-from decursus.course.forecast import belief_after
-from decursus.course.subjects import Posterior, quantiles, summarise_posteriors
+from decursus.course.core.fitted import Fitted
+from decursus.course.parts.drift import carry
+from decursus.course.predict.forecast import belief_after
+from decursus.course.predict.subjects import Posterior, quantiles, summarise_posteriors
 
 MEASURES = 3  # at baseline, at the end untreated, and at the end treated
 

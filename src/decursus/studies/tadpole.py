@@ -14,11 +14,11 @@ from decursus.cohort.dates import read_dates
 from decursus.cohort.layout import DAYS_IN
 from decursus.cohort.subjects import keys, named
 from decursus.cohort.tables import Source
-from decursus.course.fitted import Fitted
+from decursus.course.core.fitted import Fitted
 from decursus.course.fitting import fit
-from decursus.course.forecast import summarise_draws
 from decursus.course.model import Model
-from decursus.course.subjects import in_order, quantiles
+from decursus.course.predict.forecast import summarise_draws
+from decursus.course.predict.subjects import in_order, quantiles
 from decursus.studies.adni import MARKERS, Records, read_records
 from decursus.studies.tadpole_scores import (
     FORECASTS,

@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from decursus.base.errors import InputError
 from decursus.cohort.subjects import named
-from decursus.course.forecast import after_last_visit
 from decursus.course.model import History, Model
+from decursus.course.predict.forecast import after_last_visit
 from decursus.studies.outcomes import predict_outcomes
 from decursus.studies.power import contrast, power_of, size_for
 

@@ -1,0 +1,1 @@
+"""From a cohort in the model's units to estimates, and the verdict on them."""

@@ -1,0 +1,1 @@
+"""Models and subjects that Leaspy fitted."""

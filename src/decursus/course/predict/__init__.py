@@ -1,0 +1,1 @@
+"""What a fitted model says of subjects: their effects, forecasts and simulations."""

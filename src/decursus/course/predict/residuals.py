@@ -1,0 +1,76 @@
+"""How far each value lies from what a subject's effects and earlier values led one to expect."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from decursus.base.ragged import starts
+from decursus.course.core.density import Course
+from decursus.course.parts.drift import carry
+from decursus.course.parts.effects import Effects
+from decursus.inference.density import Parameters, Subjects
+
+
+class Residuals(NamedTuple):
+    """Arrays of (markers, visits, draws), which are meaningless where no value was seen.
+
+    `lower` and `upper` are the normal scores of the ends of what a value stands for. `left` is the
+    value less the median of another one, measured straight after it, and `off` is the value less
+    the subject's curve.
+    """
+
+    lower: np.ndarray
+    upper: np.ndarray
+    left: np.ndarray
+    off: np.ndarray
+
+    @property
+    def surprise(self) -> np.ndarray:
+        """How many normal scores out each value lies in the mixture of the draws, at least."""
+        below, above = ndtr(self.upper).mean(axis=-1), ndtr(-self.lower).mean(axis=-1)
+        return -ndtri(np.minimum(below, above).clip(1e-15, 0.5))
+
+    @property
+    def worst(self) -> np.ndarray:
+        """How many normal scores out each value lies in the worst tenth of the draws, at least."""
+        return np.quantile(np.maximum(self.lower, -self.upper), 0.9, axis=-1).clip(0)
+
+    @property
+    def squares(self) -> np.ndarray:
+        """The mean square of each normal score, near the end of its interval that is nearer 0."""
+        near, width = np.maximum(self.lower, -self.upper), self.upper - self.lower
+        return np.mean((near + np.minimum(width / 2, 0.5)).clip(0) ** 2, axis=-1)
+
+
+def residuals(course: Course, theta: Parameters, subjects: Subjects, effects: Effects) -> Residuals:
+    """For effects that end in the axes (subjects, draws)."""
+    noise, counts = course.observation, subjects.counts
+    visits = {name: x[..., None] for name, x in subjects.visits.items()}
+    law = noise.law(theta)
+    expected = course.expected(theta, effects.take(subjects.owner), visits["time"])
+    active, first = np.argsort(-counts, kind="stable"), starts(counts)
+    belief = noise.begin(law, (len(counts), expected.shape[-1]), np.zeros((len(counts), 1)))
+    found = np.empty((3, *expected.shape))
+    for j in range(counts.max()):
+        active = active[counts[active] > j]
+        rows = first[active] + j
+        visit, here = {name: x[..., rows, :] for name, x in visits.items()}, expected[:, rows]
+        if belief:
+            belief = belief._make(x[..., : len(rows), :] for x in belief)
+            belief = carry(belief, law["drift"], visit["time"])
+        found[:2, :, rows] = noise.calibrated(law, belief, here, visit)
+        belief = noise.update(law, belief, here, visit)
+        found[2][:, rows] = visit["value"] - noise.predictive(law, belief, here)[0]
+    return Residuals(found[0], found[1], found[2], visits["value"] - expected)
+
+
+def latest(subjects: Subjects) -> np.ndarray:
+    """Which (marker, visit) cells hold a last value of a marker, and not its only one."""
+    seen, owner = subjects.visits["seen"], subjects.owner
+    found = np.zeros_like(seen)
+    for own, last in zip(seen, found, strict=True):
+        rows = np.flatnonzero(own)
+        same = np.diff(owner[rows], prepend=-1, append=-1) == 0
+        last[rows] = same[:-1] & ~same[1:]
+    return found

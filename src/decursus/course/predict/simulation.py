@@ -1,0 +1,101 @@
+"""Cohorts drawn from a model."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from decursus.base.errors import InputError
+from decursus.base.ragged import starts
+from decursus.cohort import Cohort
+from decursus.cohort.cohort import Visits
+from decursus.course.core.fitted import Fitted
+from decursus.course.parts.drift import carry
+from decursus.course.parts.effects import Effects
+from decursus.inference.density import Subjects, on_lanes
+
+MOST_VALUES = 50_000_000
+
+
+def planned(fitted: Fitted, subjects: int, visits: int, spacing: float | None, seed: int) -> Cohort:
+    """Evenly spaced visits of subjects who enter as the training cohort did."""
+    design, layout = fitted.frame.design, fitted.layout
+    spacing = design.spacing if spacing is None else spacing
+    if not (subjects >= 1 and visits >= 1 and 0 < spacing < np.inf and seed >= 0):
+        raise InputError("subjects, visits and spacing must be positive, and seed not negative.")
+    if subjects * visits * len(layout.markers) > MOST_VALUES:
+        raise InputError(f"That is more than {MOST_VALUES:,} values. Ask for fewer subjects.")
+    if layout.covariates:
+        raise InputError(
+            "This model has covariates, and holds nobody's values of them. Give a table of visits "
+            "to imitate, with like= (--like)."
+        )
+    entry = np.random.default_rng([seed, 1]).normal(design.entry_mean, design.entry_sd, subjects)
+    time = np.add.outer(entry, spacing * np.arange(visits)).ravel()
+    values = np.zeros((len(time), len(layout.markers)))
+    subject, origins = np.repeat(np.arange(subjects), visits), entry if layout.elapsed else None
+    return Cohort(layout, np.arange(subjects) + 1, subject, time, values, values, origins=origins)
+
+
+def scheduled(like: Cohort) -> Cohort:
+    """The visits to imitate. A table without any value is a schedule, of all markers."""
+    if len(like.time):
+        return like
+    if not len(like.blank.time):
+        raise InputError("The table to imitate has no visit with a time. Give it some.")
+    values = np.zeros((len(like.blank.time), len(like.markers)))
+    return replace(like, **like.blank._asdict(), values=values, censored=values, blank=Visits())
+
+
+def simulate(fitted: Fitted, plan: Cohort, seed: int) -> pd.DataFrame:
+    """New subjects with the plan's times, gaps and covariates, and their true onset and pace."""
+    rng, subjects = np.random.default_rng(seed), fitted.frame.encode(plan)
+    effects = draw_effects(fitted, subjects, rng, 1)
+    values = np.where(
+        np.isnan(plan.values.T), np.nan, observe(fitted, subjects, effects, rng)[..., 0]
+    )
+    who = plan.subject
+    columns = dict(plan.subject_columns(who).items()) | plan.time_columns(who, plan.time)
+    columns |= {name: x.to_numpy()[who] for name, x in plan.covariates.items()}
+    columns |= dict(zip(fitted.markers, values, strict=True))
+    onset = fitted.clock.inverse(effects.time_at(fitted.onset_stage()))
+    return pd.DataFrame(columns | {"true_onset": onset[who, 0], "true_pace": effects.pace[who, 0]})
+
+
+def draw_effects(
+    fitted: Fitted, subjects: Subjects, rng: np.random.Generator, copies: int
+) -> Effects:
+    """From the prior, ending in the axes (subjects, copies)."""
+    theta, population = on_lanes(fitted.theta), fitted.course.population
+    traits = {name: x[..., None] for name, x in subjects.traits.items()} | {"blur": np.zeros(())}
+    normal = rng.standard_normal((2 + population.sources, len(subjects.counts), copies))
+    return population.effects(theta, population.draw(theta, normal, traits), traits)
+
+
+def observe(
+    fitted: Fitted, subjects: Subjects, effects: Effects, rng: np.random.Generator
+) -> np.ndarray:
+    """What is recorded at each visit, (markers, visits, copies), in the user's units and order."""
+    course, theta, counts = fitted.course, on_lanes(fitted.theta), subjects.counts
+    noise, law = course.observation, course.observation.law(theta)
+    time, copies = subjects.visits["time"][:, None], effects.pace.shape[-1]
+    expected = course.expected(theta, effects.take(subjects.owner), time)
+    values = np.empty(expected.shape)
+    users_order = [fitted.markers.index(name) for name in fitted.frame.markers]
+    active = np.argsort(-counts, kind="stable")
+    belief = noise.begin(law, (len(active), copies), np.zeros((len(active), 1)))
+    for j in range(counts.max()):
+        active = active[counts[active] > j]
+        rows = starts(counts)[active] + j
+        if belief:
+            belief = belief._make(x[..., : len(rows), :] for x in belief)
+            belief = carry(belief, law["drift"], time[rows])
+        here = expected[:, rows]
+        values[:, rows] = fitted.recorded(
+            noise.measure(law, belief, here, rng.standard_normal(here.shape))
+        )
+        if belief:
+            visit = fitted.frame.cells(values[:, rows][users_order], np.zeros(here.shape))
+            seen = subjects.visits["seen"][:, rows, None]
+            belief = noise.update(law, belief, here, visit | {"seen": seen})
+    return values

@@ -1,0 +1,118 @@
+"""A fit in words."""
+
+import textwrap
+
+import numpy as np
+import pandas as pd
+
+from decursus.course.core.fitted import Fitted, Record
+from decursus.course.results.parameters import effect_table, parameter_table
+
+NOISE_SHAPE = ("log_tail", "noise_tilt", "noise_bow")
+MEANINGS = {
+    "onset_mean": "Onset: when a subject passes the reference point. Mean and SD over subjects.",
+    "log_pace_sd": "Pace: speed relative to the typical subject's. SD of its logarithm.",
+    "onset": "Effects of one more unit of a covariate, or of entering one unit of time later: on "
+    "onset, on pace (1 is none), and on each marker at onset.",
+    "at_onset": "The reference point: the typical subject's markers at onset.",
+    "rate": "The typical subject's rate of change at onset.",
+    "noise": "SD of a measurement about the subject's own curve, at the marker's median.",
+    "tails": "Weight of the noise's tails: near 0 is Gaussian, and 1 means frequent outliers.",
+    "slips": "Share of values that are gross errors. They count for little.",
+    "drift": "SD of slow deviations from the subject's curve, relative to the fresh noise.",
+    "memory": "Time in which such a deviation fades to 37%.",
+    "source_1": "Sources: independent patterns of being ahead on some markers and behind on "
+    "others. Each row is the effect of one SD at onset.",
+    "tempo_1": "Tempo: how many times faster a subject progresses for one SD of that source, and "
+    "then each marker on top of that.",
+}
+
+
+def summary(fitted: Fitted, record: Record | None) -> str:
+    """The model, the verdict, the parameters and how to read them."""
+    table = parameter_table(fitted)
+    head = [*describe(fitted, record), "", *verdict(record)]
+    paragraphs = [*head, "", *_table(table, effect_table(fitted).p), "", *reading(fitted, table)]
+    return "\n".join(
+        line if line.startswith("  ") else textwrap.fill(line, 96) for line in paragraphs
+    )
+
+
+def describe(fitted: Fitted, record: Record | None) -> list[str]:
+    """The model and its data."""
+    options, layout = fitted.options, fitted.layout
+    shape = f"{options.curve} curves" if not options.warp else "learned curves"
+    shape += ", joint layers" * bool(options.joint)
+    shape += ", a tempo for each marker" * ("tempo" in fitted.theta)
+    shape += f", {options.layers} {options.kernel} layers" * bool(options.layers)
+    lines = [
+        f"Disease course model ({options.preset}): {shape}, "
+        f"{options.sources} source{'s' * (options.sources != 1)}",
+        "Markers: " + ", ".join(f"{name} ({_kind(fitted, name)})" for name in fitted.markers),
+        f"Time: {layout.unit} since {layout.origin}",
+        *[f"Covariates: {options.formula}"] * bool(options.formula),
+    ]
+    if record:
+        lines += [
+            f"Data: {record.subjects:,} subjects, {record.visits:,} visits, "
+            f"{record.values:,} values",
+            f"Log-likelihood {record.log_likelihood:.1f} (± {record.log_likelihood_error:.1f}), "
+            f"{record.dimension:.1f} parameters, AIC {record.aic:.1f}, BIC {record.bic:.1f}",
+        ]
+    return lines
+
+
+def _kind(fitted: Fitted, marker: str) -> str:
+    """What the fit found a marker to be."""
+    support = fitted.frame.supports[marker]
+    own = {name: x[fitted.axis(marker)] for name, x in fitted.theta.items() if name in NOISE_SHAPE}
+    found = {
+        "rises" if fitted.scales[marker].rising else "falls": True,
+        f"{len(support.levels)} levels": support.levels,
+        f"steps of {support.step:g}": support.step,
+        f"floor {support.floor or 0:g}": support.floor is not None,
+        f"ceiling {support.ceiling or 0:g}": support.ceiling is not None,
+        "heavy tails": own.get("log_tail", -np.inf) > np.log(0.4),
+        "noise varies with level": max(abs(own.get(k, 0)) for k in NOISE_SHAPE[1:]) > 0.4,
+    }
+    return "; ".join(words for words, applies in found.items() if applies)
+
+
+def verdict(record: Record | None) -> list[str]:
+    """Whether the fit converged and, if not, each reason with its remedy."""
+    if record is None:
+        return ["Imported, so there is no verdict and there are no standard errors."]
+    head = "NOT CONVERGED." if record.doubts else f"Converged after {record.iterations} iterations."
+    return [head, *(f"{doubt.reason} {doubt.remedy}" for doubt in record.doubts), *record.notes]
+
+
+def reading(fitted: Fitted, table: pd.DataFrame) -> list[str]:
+    """What onset and pace mean in this model."""
+    estimate = table["estimate"]
+    values = [f"{name} {estimate[f'at_onset[{name}]']:.3g}" for name in fitted.markers[:8]]
+    reach = np.exp(1.645 * estimate["log_pace_sd"])
+    lines = [
+        f"Onset is not first symptoms: it is when the typical course has {', '.join(values)}"
+        f"{', …' if len(fitted.markers) > 8 else '.'} Nine in ten subjects have a pace between "
+        f"{1 / reach:.2f} and {reach:.2f}."
+    ]
+    if table["se"]["onset_mean"] > estimate["onset_sd"] / 3 and not fitted.options.onset_at:
+        lines.append(
+            "That reference point is only weakly identified. To compare onsets between fits, "
+            "anchor it at a value of one marker with onset_at."
+        )
+    return lines
+
+
+def _table(table: pd.DataFrame, p: pd.Series) -> list[str]:
+    width = max(map(len, table.index))
+    lines = [f"  {'':{width}}  {'estimate':>10} {'SE':>10}  {'95% interval':^23}  unit"]
+    unexplained = dict(MEANINGS)
+    for name, (estimate, se, lower, upper, unit) in table.iterrows():
+        if meaning := unexplained.pop(name.partition("[")[0], None):
+            lines.append(meaning)
+        test = f", p = {p[name]:.2g}" if name in p else ""
+        errors = f"{'–':>10}" if np.isnan(se) else f"{se:10.2g}  {lower:10.4g} … {upper:<10.4g}"
+        numbers = f"{estimate:10.4g} {errors:35}"
+        lines.append(f"  {name:{width}}  {numbers}  {unit}{test}")
+    return lines

@@ -1,0 +1,1 @@
+"""The course model for visits that are SPD matrices, such as tensors or connectivities."""
