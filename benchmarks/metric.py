@@ -12,7 +12,7 @@ import pandas as pd
 from tables import timed
 
 import decursus as dc
-from decursus.studies.evaluation import evaluate_each
+from decursus.studies.evaluation.crossvalidation import evaluate_each
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from simulated import cohort_table, read

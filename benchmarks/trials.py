@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 import decursus as dc
-from decursus.studies.experiments import folds_of
-from decursus.studies.power import size_for
+from decursus.studies.evaluation.experiments import folds_of
+from decursus.studies.trials.power import size_for
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from simulated_trials import run_trials, screen, write_true_model

@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     from decursus.course.leaspy.subjects import import_leaspy_subjects
     from decursus.course.model import Model, load
     from decursus.course.spd.model import fit_spd_course
-    from decursus.studies.adni import read_adni
-    from decursus.studies.evaluation import evaluate
-    from decursus.studies.tadpole import tadpole
-    from decursus.studies.tadpole_scores import score_tadpole
-    from decursus.studies.trials import trial
+    from decursus.studies.adni.reading import read_adni
+    from decursus.studies.adni.scores import score_tadpole
+    from decursus.studies.adni.tadpole import tadpole
+    from decursus.studies.evaluation.crossvalidation import evaluate
+    from decursus.studies.trials.planning import trial
 
 __all__ = [
     "Cohort",
@@ -41,17 +41,17 @@ _HOMES = {
     "Cohort": "cohort",
     "InputError": "base.errors",
     "Model": "course.model",
-    "evaluate": "studies.evaluation",
+    "evaluate": "studies.evaluation.crossvalidation",
     "fit": "course.fitting",
     "fit_spd_course": "course.spd.model",
     "import_leaspy": "course.leaspy.models",
     "import_leaspy_subjects": "course.leaspy.subjects",
     "load": "course.model",
-    "read_adni": "studies.adni",
+    "read_adni": "studies.adni.reading",
     "read_cohort": "cohort",
-    "score_tadpole": "studies.tadpole_scores",
-    "tadpole": "studies.tadpole",
-    "trial": "studies.trials",
+    "score_tadpole": "studies.adni.scores",
+    "tadpole": "studies.adni.tadpole",
+    "trial": "studies.trials.planning",
 }
 
 

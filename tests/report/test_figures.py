@@ -8,7 +8,7 @@ from simulated import ONSET
 import decursus as dc
 from decursus import report
 from decursus.report.canvas import marker_label
-from decursus.studies import curves
+from decursus.studies.checks import curves
 
 
 def test_the_typical_course_is_the_true_one_within_its_bands(model, table):

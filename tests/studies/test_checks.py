@@ -9,8 +9,13 @@ from simulated import cohort_table, read, two_steps, with_dropout, with_outliers
 
 import decursus as dc
 from decursus.report import plot_check
-from decursus.studies.checks import compare, normal_between, predictive_check, residual_check
-from decursus.studies.logistic import logistic_regression
+from decursus.studies.checks.logistic import logistic_regression
+from decursus.studies.checks.percentiles import (
+    compare,
+    normal_between,
+    predictive_check,
+    residual_check,
+)
 
 
 def fit(table):

@@ -8,7 +8,7 @@ from simulated import read
 
 import decursus as dc
 from decursus.cli import main
-from decursus.studies.experiments import split_visits
+from decursus.studies.evaluation.experiments import split_visits
 
 DCM = {"preset": "dcm", "sources": 1, "rescale": False}
 

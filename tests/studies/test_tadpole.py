@@ -8,7 +8,7 @@ from simulated_adni import as_tadpole, study
 from sklearn.metrics import roc_auc_score
 
 import decursus as dc
-from decursus.studies.tadpole_scores import multiclass_auc, read_truth
+from decursus.studies.adni.scores import multiclass_auc, read_truth
 
 COLUMNS = [
     "RID",
@@ -213,7 +213,9 @@ def test_with_a_history_its_subjects_are_kept_out_of_the_fit(challenge):
 
 
 def test_d3_is_forecast_at_the_ages_of_its_last_visits(challenge, entry, monkeypatch):
-    monkeypatch.setattr(import_module("decursus.studies.tadpole"), "fit", lambda _: entry.model)
+    monkeypatch.setattr(
+        import_module("decursus.studies.adni.tadpole"), "fit", lambda _: entry.model
+    )
     table = challenge[0]
     last = table[table.D2 == 1].sort_values("Years_bl").groupby("RID").tail(1)
     last = last[["RID", "VISCODE", "EXAMDATE", "AGE", "Years_bl", "DX", "ADAS13"]]

@@ -8,7 +8,7 @@ from simulated_trials import TEMPO, run_trials, screen, write_true_model
 from statsmodels.stats.power import TTestIndPower
 
 import decursus as dc
-from decursus.studies.power import power_of, size_for
+from decursus.studies.trials.power import power_of, size_for
 
 PLAN = {"endpoint": "a", "length": 2}
 

@@ -80,7 +80,7 @@ def table1(
 
     Writes table1.csv.
     """
-    from decursus.studies import gruffaz
+    from decursus.studies.adni import gruffaz
 
     with results_in(output, ["table1.csv"], table).publish() as folder:
         cohort = gruffaz.table_cohort(table, date_order=date_order)

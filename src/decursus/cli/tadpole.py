@@ -14,7 +14,7 @@ from decursus.cli.fit import FitOptions
 from decursus.cli.output import earlier_results, results_in, show_notes
 
 if TYPE_CHECKING:
-    from decursus.studies.tadpole import Entry
+    from decursus.studies.adni.tadpole import Entry
 
 FILES = ("model{}.json", "submission{}.csv", "scores{}.csv")
 
@@ -43,7 +43,7 @@ def tadpole(
     end in -bending and -dcm.
     """
     import decursus as dc
-    from decursus.studies.gruffaz import TADPOLE_METHODS, tadpole_entries
+    from decursus.studies.adni.gruffaz import TADPOLE_METHODS, tadpole_entries
 
     if paper and (reader.keywords() or replace(options, seed=0) != FitOptions()):
         raise InputError("--paper sets the cohort, markers and models. Leave those options out.")

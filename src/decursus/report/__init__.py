@@ -6,7 +6,7 @@ from decursus.report.estimates import plot_effects, plot_traces
 from decursus.report.forecast import plot_forecast
 from decursus.report.page import write_report
 from decursus.report.subjects import plot_cohort, plot_realigned, plot_subjects
-from decursus.studies.checks import predictive_check, residual_check
+from decursus.studies.checks.percentiles import predictive_check, residual_check
 
 __all__ = [
     "plot_check",

@@ -19,7 +19,7 @@ from decursus.report.canvas import (
     since_label,
     time_label,
 )
-from decursus.studies.checks import Check
+from decursus.studies.checks.percentiles import Check
 
 OBSERVED: Style = {"color": INK, "linewidth": 1, "marker": "o", "markersize": 2.5}
 OUTSIDE: Style = {"color": RED, "linestyle": "", "marker": "D", "markersize": 4.5}

@@ -30,7 +30,7 @@ from decursus.report.canvas import (
     room_for,
     since_label,
 )
-from decursus.studies import curves
+from decursus.studies.checks import curves
 
 TYPICAL: Style = {"color": BLUE, "linewidth": 1.8}
 

@@ -35,7 +35,7 @@ from decursus.report.canvas import (
     tick,
     time_label,
 )
-from decursus.studies.curves import shown
+from decursus.studies.checks.curves import shown
 
 FAN = {0.95: PALE, 0.8: "#c6d9ec", 0.5: MID}
 STYLES: dict[str, Style] = {

@@ -25,8 +25,8 @@ from decursus.report.subjects import (
     realigned,
 )
 from decursus.report.svg import inline
-from decursus.studies.checks import COPIES, Check, predictive_check, residuals_about
-from decursus.studies.curves import order_of_change
+from decursus.studies.checks.curves import order_of_change
+from decursus.studies.checks.percentiles import COPIES, Check, predictive_check, residuals_about
 
 MOST_COURSES, MOST_DETAILS = 60, 8  # markers whose course is drawn, and that get the other plots
 

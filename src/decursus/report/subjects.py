@@ -31,7 +31,7 @@ from decursus.report.canvas import (
     time_label,
 )
 from decursus.report.course import TYPICAL, times, typical_course
-from decursus.studies.checks import some_subjects
+from decursus.studies.checks.percentiles import some_subjects
 
 MOST_PLACED = 2000
 MOST_LINES, MOST_POINTS = 150, 900  # more than this only hide one another

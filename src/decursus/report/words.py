@@ -9,7 +9,7 @@ import pandas as pd
 from decursus.cohort import Cohort, Layout
 from decursus.course.model import Model
 from decursus.course.results.summary import MEANINGS
-from decursus.studies.checks import Check
+from decursus.studies.checks.percentiles import Check
 
 MOST_RESIDUALS = 10
 PARTS = {

@@ -10,7 +10,7 @@ from scipy.special import log_expit, ndtri
 from decursus.base.ragged import starts
 from decursus.cohort import Cohort
 from decursus.course.core.fitted import Fitted
-from decursus.studies.logistic import logistic_regression
+from decursus.studies.checks.logistic import logistic_regression
 
 CLEAR = ndtri(0.995)  # standard errors
 RIDGE = 0.25  # keeps the regression finite where all subjects leave at one visit

@@ -8,10 +8,10 @@ import pandas as pd
 from decursus.cohort import Cohort
 from decursus.cohort.scales import learn_scale
 from decursus.cohort.tables import Source
-from decursus.studies import scoring
-from decursus.studies.adni import read_adni
-from decursus.studies.evaluation import evaluate_each
-from decursus.studies.tadpole import Entry, enter
+from decursus.studies.adni.reading import read_adni
+from decursus.studies.adni.tadpole import Entry, enter
+from decursus.studies.evaluation import scoring
+from decursus.studies.evaluation.crossvalidation import evaluate_each
 
 type Methods = dict[str, dict[str, Any]]
 

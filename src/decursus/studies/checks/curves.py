@@ -8,7 +8,7 @@ from decursus.course.core.fitted import Fitted
 from decursus.course.predict.subjects import in_order, quantiles
 from decursus.course.results.parameters import NUDGE
 from decursus.inference.density import flatten, on_lanes, unflatten
-from decursus.studies.logistic import logistic_regression
+from decursus.studies.checks.logistic import logistic_regression
 
 DRAWS = 500
 Z_95 = ndtri(0.975)

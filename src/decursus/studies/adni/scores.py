@@ -11,9 +11,9 @@ from decursus.cohort.columns import column
 from decursus.cohort.dates import read_dates
 from decursus.cohort.subjects import keys, named, read_labels
 from decursus.cohort.tables import Source, read_table
-from decursus.studies import scoring
-from decursus.studies.adni import read_diagnoses
-from decursus.studies.adni_times import CODES
+from decursus.studies.adni.reading import read_diagnoses
+from decursus.studies.adni.times import CODES
+from decursus.studies.evaluation import scoring
 
 PROBABILITIES = [f"{state} relative probability" for state in ("CN", "MCI", "AD")]
 FORECASTS = {

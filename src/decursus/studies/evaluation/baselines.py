@@ -10,7 +10,7 @@ from decursus.base.errors import InputError
 from decursus.base.extras import require
 from decursus.cohort import Cohort
 from decursus.cohort.scales import learn_scale
-from decursus.studies.experiments import Task
+from decursus.studies.evaluation.experiments import Task
 
 MOST_PAIRS = 200_000  # of an earlier and a later visit, to train the trees on
 

@@ -19,8 +19,8 @@ from decursus.course.fitting import fit
 from decursus.course.model import Model
 from decursus.course.predict.forecast import summarise_draws
 from decursus.course.predict.subjects import in_order, quantiles
-from decursus.studies.adni import MARKERS, Records, read_records
-from decursus.studies.tadpole_scores import (
+from decursus.studies.adni.reading import MARKERS, Records, read_records
+from decursus.studies.adni.scores import (
     FORECASTS,
     PROBABILITIES,
     check_covered,

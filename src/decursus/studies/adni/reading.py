@@ -19,7 +19,7 @@ from decursus.cohort.subjects import keys, named
 from decursus.cohort.suspicions import announce
 from decursus.cohort.tables import Source, is_file, read_table
 from decursus.cohort.visits import read_visits
-from decursus.studies.adni_times import CODE_WORDS, CODES, years_since_baseline
+from decursus.studies.adni.times import CODE_WORDS, CODES, years_since_baseline
 
 MARKERS = ("ADAS13", "MMSE", "CDRSB", "FAQ", "Ventricles", "Hippocampus")
 VOLUMES = ("Ventricles", "Hippocampus", "WholeBrain", "Entorhinal", "Fusiform", "MidTemp")

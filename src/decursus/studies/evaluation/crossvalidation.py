@@ -16,9 +16,9 @@ from decursus.course.fitting import fit
 from decursus.course.model import Model
 from decursus.course.predict import forecast
 from decursus.course.setting.options import PRESETS, resolve
-from decursus.studies import scoring
-from decursus.studies.baselines import BASELINES
-from decursus.studies.experiments import Task, folds_of, split_visits
+from decursus.studies.evaluation import scoring
+from decursus.studies.evaluation.baselines import BASELINES
+from decursus.studies.evaluation.experiments import Task, folds_of, split_visits
 
 type Methods = str | Sequence[str] | Mapping[str, Mapping[str, Any]]
 

@@ -18,7 +18,7 @@ from decursus.course.predict.simulation import draw_effects, observe
 from decursus.course.predict.subjects import place, single
 from decursus.inference.blocks import in_parallel
 from decursus.inference.density import Subjects, on_lanes
-from decursus.studies.dropout import with_dropout
+from decursus.studies.checks.dropout import with_dropout
 
 PERCENTILES = (10, 50, 90)
 COPIES = 119  # with the table itself 120, of which 2.5% and 5% are whole numbers

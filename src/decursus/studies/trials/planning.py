@@ -13,8 +13,8 @@ from decursus.base.errors import InputError
 from decursus.cohort.subjects import named
 from decursus.course.model import History, Model
 from decursus.course.predict.forecast import after_last_visit
-from decursus.studies.outcomes import predict_outcomes
-from decursus.studies.power import contrast, power_of, size_for
+from decursus.studies.trials.outcomes import predict_outcomes
+from decursus.studies.trials.power import contrast, power_of, size_for
 
 FEW_CANDIDATES = 30
 ANALYSES = {

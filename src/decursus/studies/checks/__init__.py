@@ -1,0 +1,1 @@
+"""Judging a fit: its curves with their bands, and whether it could have made the table."""

@@ -1,0 +1,1 @@
+"""Cross-validation: who is held out, the baselines to beat, and the errors of each."""
