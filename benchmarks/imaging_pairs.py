@@ -17,9 +17,10 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from decursus import imaging
-from decursus.imaging import registration, templates
-from decursus.imaging.grids import Grid
-from decursus.imaging.nifti import open_nifti, to_image
+from decursus.imaging.core.grids import Grid
+from decursus.imaging.io.nifti import open_nifti, to_image
+from decursus.imaging.registration import pairwise as registration
+from decursus.imaging.registration import templates
 
 CORE, REACH, LOSS = 20, 45, 0.02  # the atrophy is uniform to 20 mm, and gone at 45
 

@@ -19,11 +19,11 @@ import numpy as np
 import pandas as pd
 
 from decursus import imaging, manifold
-from decursus.imaging.fitting import store_of
-from decursus.imaging.grids import Grid
-from decursus.imaging.nifti import to_image, write_image
-from decursus.imaging.store import observations
-from decursus.imaging.warps import warp_image
+from decursus.imaging.analysis.fitting import store_of
+from decursus.imaging.analysis.store import observations
+from decursus.imaging.core.grids import Grid
+from decursus.imaging.io.nifti import to_image, write_image
+from decursus.imaging.io.warps import warp_image
 
 
 def write(folder, voxels, subjects):

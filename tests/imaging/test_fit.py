@@ -27,9 +27,9 @@ from numpy.testing import assert_allclose
 from scipy.linalg import expm
 
 from decursus import InputError, imaging, manifold
-from decursus.imaging.fitting import store_of
-from decursus.imaging.maps import Mask
-from decursus.imaging.study import smooth
+from decursus.imaging.analysis.fitting import store_of
+from decursus.imaging.analysis.study import smooth
+from decursus.imaging.runtime.maps import Mask
 
 
 @pytest.fixture
@@ -105,8 +105,9 @@ def test_bad_voxels_are_counted_and_left_out_for_that_scan_only(tmp_path, table)
 
 def test_the_affine_stage_is_treated_alike_for_every_tool(tmp_path):
     """ANTs' files lack the stage and the others have it, but the same tensors reach the model."""
-    from decursus.imaging import matrices, study
-    from decursus.imaging.tasks import Workspace
+    from decursus.imaging.analysis import study
+    from decursus.imaging.core import matrices
+    from decursus.imaging.runtime.tasks import Workspace
 
     affine, x = GRIDS["oblique"], world(GRIDS["oblique"])
     window = np.prod(np.sin(np.pi * np.indices(SHAPE).T / np.subtract(SHAPE, 1)), axis=-1).T

@@ -2,9 +2,9 @@ import numpy as np
 from numpy.testing import assert_allclose
 from scipy.linalg import expm
 
-from decursus.imaging.fields import Warp
-from decursus.imaging.grids import Grid
-from decursus.imaging.ladder import exponential, logarithm, pole_ladder
+from decursus.imaging.core.fields import Warp
+from decursus.imaging.core.grids import Grid
+from decursus.imaging.registration.ladder import exponential, logarithm, pole_ladder
 
 GRID = Grid.around(np.array([[-40.0, -40], [40, 40]]), 1.0)
 X = GRID.points()

@@ -15,9 +15,9 @@ from numpy.testing import assert_allclose
 from decursus import InputError, imaging
 from decursus.cli import main
 from decursus.imaging import phantom
+from decursus.imaging.core.grids import Grid
 from decursus.imaging.demo import recovery
-from decursus.imaging.grids import Grid
-from decursus.imaging.nifti import to_image
+from decursus.imaging.io.nifti import to_image
 
 NAUGHTY = "=1+1 <b>$x$</b>"
 

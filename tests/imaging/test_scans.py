@@ -3,8 +3,8 @@ import pytest
 
 from decursus import InputError, imaging
 from decursus.cli.brain import ListOptions
-from decursus.imaging.results import Destination
-from decursus.imaging.scans import read_covariates, read_labels
+from decursus.imaging.runtime.results import Destination
+from decursus.imaging.scans.listing import read_covariates, read_labels
 
 
 def listed(tmp_path, text, **options):

@@ -23,7 +23,7 @@ from numpy.testing import assert_allclose
 from scipy.io import savemat
 
 from decursus import InputError, imaging
-from decursus.imaging.study import check_study
+from decursus.imaging.analysis.study import check_study
 
 INSIDE = (slice(1, -1),) * 3
 OBLIQUE = GRIDS["oblique"]

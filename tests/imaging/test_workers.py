@@ -14,7 +14,7 @@ from imaging.known import Serial
 
 from decursus import InputError, imaging
 from decursus.cli.failures import explain
-from decursus.imaging import tasks
+from decursus.imaging.runtime import tasks
 
 LOCAL = {"host": "127.0.0.1", "n_workers": 1, "threads_per_worker": 1}
 LOCAL |= dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
@@ -49,7 +49,7 @@ def test_a_worker_leaves_the_gpu_to_others_before_jax_starts(tmp_path, monkeypat
     monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE", raising=False)
     code = """if True:
         import os, pathlib, jax._src.xla_bridge as bridge
-        from decursus.imaging.tasks import _perform
+        from decursus.imaging.runtime.tasks import _perform
         def task():
             print(os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"], bridge.backends_are_initialized())
             return {}

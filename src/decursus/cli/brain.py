@@ -196,7 +196,7 @@ def compare(
 
 
 def _report(results: Results, *, ids: bool) -> None:
-    from decursus.imaging.results import REPORT
+    from decursus.imaging.runtime.results import REPORT
     from decursus.report.brain import describe, render_brain_report
 
     results.write_report(render_brain_report(results, ids=ids))

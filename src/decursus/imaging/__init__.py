@@ -1,15 +1,15 @@
 """From repeated scans to maps of change, pace, onset and group differences (Kim et al., 2017)."""
 
-from decursus.imaging.comparing import compare
-from decursus.imaging.fields import Warp
-from decursus.imaging.fitting import fit
+from decursus.imaging.analysis.comparing import compare
+from decursus.imaging.analysis.fitting import fit
+from decursus.imaging.core.fields import Warp
+from decursus.imaging.io.tensors import TensorField, deformation_tensors, read_tensors
+from decursus.imaging.io.warps import read_warp
 from decursus.imaging.phantom import simulate_study
-from decursus.imaging.registering import register
-from decursus.imaging.results import Results
-from decursus.imaging.scans import Scans, read_scans
-from decursus.imaging.tasks import open_executor
-from decursus.imaging.tensors import TensorField, deformation_tensors, read_tensors
-from decursus.imaging.warps import read_warp
+from decursus.imaging.registration.registering import register
+from decursus.imaging.runtime.results import Results
+from decursus.imaging.runtime.tasks import open_executor
+from decursus.imaging.scans.listing import Scans, read_scans
 
 __all__ = [
     "Results",

@@ -8,13 +8,13 @@ import pandas as pd
 from decursus.base.errors import InputError
 from decursus.base.files import claim, write_table
 from decursus.imaging import phantom
-from decursus.imaging.comparing import compare
-from decursus.imaging.fitting import fit
-from decursus.imaging.nifti import to_image
-from decursus.imaging.registering import register
-from decursus.imaging.results import Results
-from decursus.imaging.scans import read_scans
-from decursus.imaging.unrecorded import earlier_recovery
+from decursus.imaging.analysis.comparing import compare
+from decursus.imaging.analysis.fitting import fit
+from decursus.imaging.io.nifti import to_image
+from decursus.imaging.registration.registering import register
+from decursus.imaging.runtime.results import Results
+from decursus.imaging.runtime.unrecorded import earlier_recovery
+from decursus.imaging.scans.listing import read_scans
 
 _SCANS, _RECOVERY = "simulated-scans", "recovery.csv"
 

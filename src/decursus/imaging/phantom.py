@@ -12,9 +12,9 @@ from scipy.linalg import expm
 from scipy.special import expit
 
 from decursus.base.files import StrPath, claim, write_table
-from decursus.imaging.grids import Grid
-from decursus.imaging.nifti import to_image
-from decursus.imaging.unrecorded import earlier_simulation
+from decursus.imaging.core.grids import Grid
+from decursus.imaging.io.nifti import to_image
+from decursus.imaging.runtime.unrecorded import earlier_simulation
 
 RADII = np.array([52.0, 62.0, 48.0])  # of the brain, in mm
 LESION = np.array([20.0, -14.0, 0.0])

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader
 
-from decursus.imaging.maps import file_label
-from decursus.imaging.results import Results
-from decursus.imaging.tensors import FAULTS
+from decursus.imaging.io.tensors import FAULTS
+from decursus.imaging.runtime.maps import file_label
+from decursus.imaging.runtime.results import Results
 from decursus.report.brain_figures import Layer, View, about, embed, plot_checks, plot_maps, view_of
 
 MOST_ROWS = 20

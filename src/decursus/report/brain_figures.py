@@ -15,8 +15,8 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from decursus.base.extras import require
-from decursus.imaging.grids import Grid
-from decursus.imaging.nifti import to_image
+from decursus.imaging.core.grids import Grid
+from decursus.imaging.io.nifti import to_image
 from decursus.report.canvas import BLUE, label, panels, plain
 
 WIDE, HIGH = 5.6, 2.2  # inches of one map

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from decursus import manifold
-from decursus.imaging import matrices
-from decursus.imaging.maps import Mask, file_label, joined
-from decursus.imaging.store import Store, observations
-from decursus.imaging.tasks import Saved
+from decursus.imaging.analysis.store import Store, observations
+from decursus.imaging.core import matrices
+from decursus.imaging.runtime.maps import Mask, file_label, joined
+from decursus.imaging.runtime.tasks import Saved
 
 MODELS = ("nonlinear", "linear", "mglm")
 MEASURES = ("tensor", "det")

@@ -12,14 +12,15 @@ from scipy.linalg import polar
 
 from decursus.base.errors import InputError
 from decursus.base.files import StrPath
-from decursus.imaging import matrices, tensors
-from decursus.imaging.grids import FWHM_PER_SD
-from decursus.imaging.maps import Mask
-from decursus.imaging.nifti import Nifti, open_nifti, read_mask
-from decursus.imaging.scans import Scans
-from decursus.imaging.store import Store
-from decursus.imaging.tasks import Workspace
-from decursus.imaging.warps import check_direction, load_warp, read_itk_affine, warp_convention
+from decursus.imaging.analysis.store import Store
+from decursus.imaging.core import matrices
+from decursus.imaging.core.grids import FWHM_PER_SD
+from decursus.imaging.io import tensors
+from decursus.imaging.io.nifti import Nifti, open_nifti, read_mask
+from decursus.imaging.io.warps import check_direction, load_warp, read_itk_affine, warp_convention
+from decursus.imaging.runtime.maps import Mask
+from decursus.imaging.runtime.tasks import Workspace
+from decursus.imaging.scans.listing import Scans
 
 SAMPLE = 2000  # voxels of each scan that are kept at hand, for checks of the whole study
 

@@ -10,16 +10,16 @@ import pandas as pd
 from decursus.base.errors import InputError, check_choice
 from decursus.base.files import StrPath
 from decursus.cohort.tables import Source
-from decursus.imaging import templates
-from decursus.imaging.fields import Warp
-from decursus.imaging.ladder import logarithm, pole_ladder
-from decursus.imaging.maps import with_sidecar
-from decursus.imaging.nifti import Nifti, open_nifti, to_image
-from decursus.imaging.results import Destination, Results
-from decursus.imaging.scans import Scans, read_scans
-from decursus.imaging.tasks import Saved, or_local
-from decursus.imaging.templates import Recipe, build_template, grid_of, placement
-from decursus.imaging.warps import warp_image
+from decursus.imaging.core.fields import Warp
+from decursus.imaging.io.nifti import Nifti, open_nifti, to_image
+from decursus.imaging.io.warps import warp_image
+from decursus.imaging.registration import templates
+from decursus.imaging.registration.ladder import logarithm, pole_ladder
+from decursus.imaging.registration.templates import Recipe, build_template, grid_of, placement
+from decursus.imaging.runtime.maps import with_sidecar
+from decursus.imaging.runtime.results import Destination, Results
+from decursus.imaging.runtime.tasks import Saved, or_local
+from decursus.imaging.scans.listing import Scans, read_scans
 
 TRANSPORTS = ("composition", "ladder")
 VOXELS_ACROSS = 128  # the field of view, at the default working resolution

@@ -6,10 +6,10 @@ import numpy as np
 
 from decursus.base.errors import InputError, unknown
 from decursus.base.files import StrPath
-from decursus.imaging import matrices
-from decursus.imaging.grids import Grid
-from decursus.imaging.nifti import Nifti, open_nifti, read_mask, refuse_absurd
-from decursus.imaging.warps import radiological, read_warp
+from decursus.imaging.core import matrices
+from decursus.imaging.core.grids import Grid
+from decursus.imaging.io.nifti import Nifti, open_nifti, read_mask, refuse_absurd
+from decursus.imaging.io.warps import radiological, read_warp
 
 CONVENTIONS = ("nifti", "ants", "fsl", "mrtrix")
 FAULTS = ("folded", "zero", "missing", "indefinite")

@@ -9,8 +9,8 @@ import numpy as np
 from nibabel.affines import from_matvec
 
 from decursus.base.extras import require
-from decursus.imaging.fields import Warp
-from decursus.imaging.grids import Grid
+from decursus.imaging.core.fields import Warp
+from decursus.imaging.core.grids import Grid
 
 type Motion = Literal["Rigid", "Affine"]
 

@@ -28,7 +28,7 @@ from decursus.base.devices import share_gpu
 from decursus.base.errors import InputError
 from decursus.base.extras import require
 from decursus.base.progress import progress
-from decursus.imaging.nifti import write_image
+from decursus.imaging.io.nifti import write_image
 
 # A task returns arrays under plain names, and images or text under file names.
 type Task = Callable[..., Mapping[str, Any]]

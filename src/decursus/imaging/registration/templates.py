@@ -14,10 +14,10 @@ from scipy.linalg import expm, logm
 
 from decursus.base.errors import InputError
 from decursus.base.extras import require
-from decursus.imaging.fields import Warp
-from decursus.imaging.grids import FWHM_PER_SD, Grid
-from decursus.imaging.nifti import Nifti, read_volume
-from decursus.imaging.registration import (
+from decursus.imaging.core.fields import Warp
+from decursus.imaging.core.grids import FWHM_PER_SD, Grid
+from decursus.imaging.io.nifti import Nifti, read_volume
+from decursus.imaging.registration.pairwise import (
     RADIUS,
     Motion,
     register_linear,

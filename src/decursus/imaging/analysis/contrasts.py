@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from decursus import manifold
-from decursus.imaging.maps import joined
-from decursus.imaging.store import Store, observations
-from decursus.imaging.tasks import Saved
+from decursus.imaging.analysis.store import Store, observations
+from decursus.imaging.runtime.maps import joined
+from decursus.imaging.runtime.tasks import Saved
 
 EFFECTS = ("scans", "pace", "onset", "shift")  # "scans" is Cramér's test of the scans themselves
 

@@ -10,9 +10,9 @@ from decursus.base.errors import InputError
 from decursus.base.extras import require
 from decursus.base.files import atomic
 from decursus.geometry.small import size
-from decursus.imaging import matrices
-from decursus.imaging.grids import Grid
-from decursus.imaging.maps import Mask
+from decursus.imaging.core import matrices
+from decursus.imaging.core.grids import Grid
+from decursus.imaging.runtime.maps import Mask
 from decursus.manifold import SPD, Euclidean, Space
 
 CHUNK_TENSORS = 2**21  # scans × voxels in one task, which then needs about 0.4 GB

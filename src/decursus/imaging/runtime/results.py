@@ -18,10 +18,10 @@ import pandas as pd
 from decursus.base.errors import InputError
 from decursus.base.files import ESCAPED, Claim, StrPath, claim, write_table, write_text
 from decursus.base.notes import WITHHELD, anonymous
-from decursus.imaging.grids import Grid
-from decursus.imaging.nifti import open_nifti
-from decursus.imaging.tasks import Saved, Workspace
-from decursus.imaging.unrecorded import earlier_results
+from decursus.imaging.core.grids import Grid
+from decursus.imaging.io.nifti import open_nifti
+from decursus.imaging.runtime.tasks import Saved, Workspace
+from decursus.imaging.runtime.unrecorded import earlier_results
 
 MANIFEST, WORK, REPORT = "decursus.json", "decursus-work", "report.html"
 _TEMPORARY = re.compile(r"(?:[0-9a-f]{40}|\.decursus)(?:-[0-9a-f]{12})*")

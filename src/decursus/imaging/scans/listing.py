@@ -17,10 +17,10 @@ from decursus.cohort.columns import Names, as_names, check_role, column, find, f
 from decursus.cohort.covariates import read_covariate, read_groups
 from decursus.cohort.subjects import named
 from decursus.cohort.tables import Source, is_file, read_table
-from decursus.imaging.bids import SUBJECT
-from decursus.imaging.maps import file_label
-from decursus.imaging.results import MANIFEST, Results
-from decursus.imaging.timing import bids_table
+from decursus.imaging.runtime.maps import file_label
+from decursus.imaging.runtime.results import MANIFEST, Results
+from decursus.imaging.scans.bids import SUBJECT
+from decursus.imaging.scans.timing import bids_table
 
 ROLES = ("subject", "time", "path")
 _ROW = "row of the scan"

@@ -10,14 +10,15 @@ from decursus.base.errors import InputError, check_choice
 from decursus.base.files import StrPath
 from decursus.base.notes import Note
 from decursus.cohort.tables import Source
-from decursus.imaging import models, tensors
-from decursus.imaging.frames import within_subject_only
-from decursus.imaging.models import MEASURES, MODELS, Design
-from decursus.imaging.results import WORK, Destination, Results
-from decursus.imaging.scans import Scans, read_covariates, read_scans
-from decursus.imaging.store import Store
-from decursus.imaging.study import Filled, Preparation, check_study, fill, open_store
-from decursus.imaging.tasks import or_local
+from decursus.imaging.analysis import models
+from decursus.imaging.analysis.frames import within_subject_only
+from decursus.imaging.analysis.models import MEASURES, MODELS, Design
+from decursus.imaging.analysis.store import Store
+from decursus.imaging.analysis.study import Filled, Preparation, check_study, fill, open_store
+from decursus.imaging.io import tensors
+from decursus.imaging.runtime.results import WORK, Destination, Results
+from decursus.imaging.runtime.tasks import or_local
+from decursus.imaging.scans.listing import Scans, read_covariates, read_scans
 
 FRAMES = ("auto", "total", "within")
 

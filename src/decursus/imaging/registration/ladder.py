@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from decursus.imaging.fields import Warp
-from decursus.imaging.grids import Grid
+from decursus.imaging.core.fields import Warp
+from decursus.imaging.core.grids import Grid
 
 SQUARINGS = 6
 MOST_CORRECTIONS = 8  # of a logarithm

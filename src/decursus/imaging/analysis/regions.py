@@ -13,10 +13,10 @@ from decursus.base.files import StrPath
 from decursus.cohort.cells import as_label, read_numbers
 from decursus.cohort.columns import column
 from decursus.cohort.tables import read_table
-from decursus.imaging.maps import Mask
-from decursus.imaging.nifti import Nifti, open_nifti, read_volume
-from decursus.imaging.store import Store
-from decursus.imaging.tasks import Workspace
+from decursus.imaging.analysis.store import Store
+from decursus.imaging.io.nifti import Nifti, open_nifti, read_volume
+from decursus.imaging.runtime.maps import Mask
+from decursus.imaging.runtime.tasks import Workspace
 
 MOST_REGIONS = 5000
 CLUSTER_COLUMNS = ["cluster", "voxels", "volume", "x", "y", "z", "peak_z", "p_fwe", "difference"]

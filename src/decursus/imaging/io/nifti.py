@@ -19,7 +19,7 @@ from nibabel.spatialimages import HeaderDataError
 
 from decursus.base.errors import InputError
 from decursus.base.files import StrPath, existing_file
-from decursus.imaging.grids import Grid
+from decursus.imaging.core.grids import Grid
 
 MAX_VALUES = 2**31
 _MM_IN = {1: 1e3, 2: 1.0, 3: 1e-3}  # by the three lowest bits of xyzt_units

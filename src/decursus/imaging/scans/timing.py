@@ -15,9 +15,9 @@ from decursus.cohort.columns import as_names, find
 from decursus.cohort.dates import read_dates
 from decursus.cohort.layout import DAYS_IN
 from decursus.cohort.subjects import named
-from decursus.imaging.ages import Stated, dated_ages, needs_dates, stated_ages
-from decursus.imaging.bids import SUBJECT, Sessions, read_sessions, session_of
-from decursus.imaging.protocols import find_images
+from decursus.imaging.scans.ages import Stated, dated_ages, needs_dates, stated_ages
+from decursus.imaging.scans.bids import SUBJECT, Sessions, read_sessions, session_of
+from decursus.imaging.scans.protocols import find_images
 
 AGE, DATE = "age", "acq_time"
 _SHIFTED_BEFORE = np.datetime64("1926-01-01").astype(int)  # days since 1970

@@ -14,12 +14,16 @@ from decursus.base.notes import Note
 from decursus.cohort.columns import as_names
 from decursus.cohort.subjects import named
 from decursus.cohort.suspicions import lookalikes
-from decursus.imaging.contrasts import EFFECTS, Contrast, compare_chunk, conclude, run_tests
-from decursus.imaging.fitting import store_of
-from decursus.imaging.maps import Mask, file_label, joined
-from decursus.imaging.models import MEASURES
-from decursus.imaging.nifti import open_nifti
-from decursus.imaging.regions import (
+from decursus.imaging.analysis.contrasts import (
+    EFFECTS,
+    Contrast,
+    compare_chunk,
+    conclude,
+    run_tests,
+)
+from decursus.imaging.analysis.fitting import store_of
+from decursus.imaging.analysis.models import MEASURES
+from decursus.imaging.analysis.regions import (
     CLUSTER_COLUMNS,
     Atlas,
     clusters,
@@ -27,9 +31,11 @@ from decursus.imaging.regions import (
     read_names,
     region_means,
 )
-from decursus.imaging.results import Destination, Results
-from decursus.imaging.scans import Scans, read_covariates, read_labels, read_scans
-from decursus.imaging.tasks import Saved, or_local
+from decursus.imaging.io.nifti import open_nifti
+from decursus.imaging.runtime.maps import Mask, file_label, joined
+from decursus.imaging.runtime.results import Destination, Results
+from decursus.imaging.runtime.tasks import Saved, or_local
+from decursus.imaging.scans.listing import Scans, read_covariates, read_labels, read_scans
 
 MOST_GROUPS = 20
 _QUANTITIES = {

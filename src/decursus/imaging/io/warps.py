@@ -11,9 +11,9 @@ from scipy.io import loadmat
 
 from decursus.base.errors import InputError, unknown
 from decursus.base.files import StrPath
-from decursus.imaging.fields import Warp
-from decursus.imaging.grids import Grid
-from decursus.imaging.nifti import Nifti, open_nifti, read_mask, refuse_absurd, to_image
+from decursus.imaging.core.fields import Warp
+from decursus.imaging.core.grids import Grid
+from decursus.imaging.io.nifti import Nifti, open_nifti, read_mask, refuse_absurd, to_image
 
 # FSL and MRtrix do not record whether a file holds displacements or positions.
 READINGS = {

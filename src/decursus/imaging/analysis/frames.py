@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from decursus.imaging.scans import Scans
+from decursus.imaging.scans.listing import Scans
 
 
 def within_subject_only(sample: np.ndarray, scans: Scans) -> bool:

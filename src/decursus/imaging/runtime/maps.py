@@ -10,9 +10,9 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
-from decursus.imaging.grids import Grid
-from decursus.imaging.nifti import to_image
-from decursus.imaging.tasks import Saved, open_array
+from decursus.imaging.core.grids import Grid
+from decursus.imaging.io.nifti import to_image
+from decursus.imaging.runtime.tasks import Saved, open_array
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from nibabel.affines import apply_affine
 
-from decursus.imaging.grids import Grid
+from decursus.imaging.core.grids import Grid
 
 
 @dataclass(frozen=True, eq=False)

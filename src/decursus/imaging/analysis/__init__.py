@@ -1,0 +1,1 @@
+"""From warps or tensors to maps: a model at every voxel, and tests between groups."""

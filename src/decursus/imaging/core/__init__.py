@@ -1,0 +1,1 @@
+"""Grids, displacement fields and images of matrices, as arrays."""

@@ -1,0 +1,1 @@
+"""NIfTI files to arrays and back, in the conventions of each tool."""

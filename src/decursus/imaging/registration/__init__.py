@@ -1,0 +1,1 @@
+"""From scans to unbiased templates, and to warps in the frame of the group."""

@@ -1,0 +1,1 @@
+"""Tasks that resume, and the folders that their results go to."""
