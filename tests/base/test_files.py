@@ -9,7 +9,7 @@ import pytest
 
 from decursus.base.errors import InputError
 from decursus.base.files import RECORD, atomic, claim, write_table, write_text
-from decursus.cohort.tables import read_table
+from decursus.cohort.io.tables import read_table
 
 
 def contents(folder):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from decursus.cohort.scales import learn_scale
-from decursus.cohort.trends import find_rising, within_subjects
+from decursus.cohort.markers.scales import learn_scale
+from decursus.cohort.markers.trends import find_rising, within_subjects
 
 RNG = np.random.default_rng(0)
 SKEWED = RNG.lognormal(0, 0.8, 1500)

@@ -12,7 +12,7 @@ from simulated import cohort_table, read
 
 import decursus as dc
 from decursus.cohort.formulas import learn_covariates
-from decursus.cohort.supports import Support, learn_support
+from decursus.cohort.markers.supports import Support, learn_support
 from decursus.course.fit.start import data_span
 from decursus.course.parts.noise import MOST_DRIFT, MOST_SLIPS, Noise, log_normal_mass
 from decursus.course.setting.frame import learn_frame

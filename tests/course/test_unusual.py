@@ -8,7 +8,7 @@ import pytest
 from simulated import cohort_table, read
 
 import decursus as dc
-from decursus.cohort.supports import learn_support
+from decursus.cohort.markers.supports import learn_support
 from decursus.course.predict.forecast import with_error
 
 CDR = np.array([0, 0.5, 1, 2, 3])

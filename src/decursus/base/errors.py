@@ -4,6 +4,10 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class InputError(ValueError):
@@ -37,3 +41,22 @@ def within(place: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"In {place}: {error}") from None
+
+
+class Problem(NamedTuple):
+    """A value that pydantic refused. As text, it is the sentence for a keyword argument."""
+
+    place: tuple[str, ...]  # the field, and then the keys within it; empty for the whole input
+    value: object
+    reason: str
+    cause: Exception | None  # what a validator raised
+
+    def __str__(self) -> str:
+        return f"{self.place[0]}={self.value!r} is not valid. {self.reason}."
+
+
+def first_problem(error: ValidationError) -> Problem:
+    """Only the first, since the others often follow from it."""
+    first = error.errors()[0]
+    cause = first.get("ctx", {}).get("error")
+    return Problem(tuple(map(str, first["loc"])), first["input"], first["msg"], cause)

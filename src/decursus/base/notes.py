@@ -1,5 +1,7 @@
 """Notes for the user, each of which can also be told without saying who it is about."""
 
+import logging
+from collections.abc import Iterable
 from string.templatelib import Interpolation, Template, convert
 from typing import Self
 
@@ -43,3 +45,9 @@ def _spell(part: Interpolation) -> tuple[str, str]:
     if isinstance(value, Note):
         return text, value.anonymous
     return text, text if style in (",", "public") else "…"
+
+
+def announce(notes: Iterable[str]) -> None:
+    """Show notes to those who never print a cohort. The log goes to stderr unless configured."""
+    for note in notes:
+        logging.getLogger("decursus").warning("Note: %s", note)

@@ -4,16 +4,17 @@ import numpy as np
 import pandas as pd
 
 from decursus.base.errors import InputError, within
-from decursus.cohort import subjects
-from decursus.cohort.cells import decimal_mark
+from decursus.base.notes import announce
+from decursus.cohort.axis import to_axis
+from decursus.cohort.cells.dates import CENTURY, today
+from decursus.cohort.cells.numbers import decimal_mark
 from decursus.cohort.cohort import Cohort
 from decursus.cohort.columns import column
-from decursus.cohort.dates import CENTURY, today
-from decursus.cohort.remarks import without_remarks
-from decursus.cohort.spelling import respelled
-from decursus.cohort.suspicions import announce
-from decursus.cohort.tables import Source, is_file, read_table
-from decursus.cohort.times import read_clock, to_axis
+from decursus.cohort.io.tables import Source, is_file, read_table
+from decursus.cohort.visits import subjects
+from decursus.cohort.visits.remarks import without_remarks
+from decursus.cohort.visits.spelling import respelled
+from decursus.cohort.visits.times import read_clock
 
 
 def read_times(source: Source, history: Cohort) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from decursus.base.errors import InputError, listed
+from decursus.cohort.axis import from_axis
 from decursus.cohort.columns import wide_table
 from decursus.cohort.layout import Layout
-from decursus.cohort.times import from_axis
 
 
 class Visits(NamedTuple):

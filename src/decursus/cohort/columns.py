@@ -10,6 +10,16 @@ import pandas as pd
 from decursus.base.errors import InputError, listed, unknown
 
 type Names = str | Sequence[str]
+TEXT = pd.StringDtype("pyarrow")
+POINTS_MAY_GROUP = "points may group"  # in the `attrs` of a table in which 1.234 is in doubt
+WITHIN = "within"  # in the `attrs` of a marker's cells: the long table's column that has them
+EPOCH = "epoch"  # in the `attrs` of a table whose format says from when it counts days
+SPREADSHEET, STATA_AND_SAS = -25569, -3653  # 1899-12-30 and 1960-01-01, in days since 1970
+# CDISC's names: those of ADaM's basic data structure, and of SDTM's findings after their domain.
+_STANDARD = r"param(cd)?|aval[cu]?|dtype|basetype|avisit|[a-z]{2}(test(cd)?|stres[ncu]|orresu?)"
+# Words in the name of a column that names the tests of any other long table.
+TESTS = r"\w*test(cd|code|name|id)?|param\w*|variable|(bio)?marker|analyte|loinc"
+MAYBE_TESTS = r"var|measure(ment)?|assay|item(id)?|lab|metric|outcome|endpoint|concept|key|name"
 # What follows a marker's name in a wide table: _1, .m12, _bl or just 2.
 _VISIT = r"(.+?)(?:([_. -])(?:[a-z]{0,5}\d+|bl|base|baseline|pre|post|fu)|\d+)"
 
@@ -29,6 +39,15 @@ def has_word(name: str, pattern: str) -> bool:
     """Whether a word of a name such as visit_no or VisitNo fits a pattern in lower case."""
     words = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
     return any(re.fullmatch(pattern, word.lower()) for word in words)
+
+
+def is_standard(name: str) -> bool:
+    return bool(re.fullmatch(_STANDARD, fold(name)))
+
+
+def may_matter(name: str) -> bool:
+    """Whether a column may be needed to read or notice a long table, though nobody named it."""
+    return is_standard(name) or has_word(name, f"{TESTS}|{MAYBE_TESTS}")
 
 
 def find(names: Iterable[str], name: str) -> str | None:

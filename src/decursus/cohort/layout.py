@@ -3,9 +3,9 @@
 from collections import Counter
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, model_validator
 
-from decursus.base.errors import InputError, check_choice, unknown
+from decursus.base.errors import InputError, check_choice, first_problem, unknown
 from decursus.cohort.limits import MAX_MARKERS
 
 DAYS_IN = {"hours": 1 / 24, "days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
@@ -139,3 +139,15 @@ class Layout(BaseModel):
                 if unit and unit not in DAYS_IN:
                     raise unknown("time unit", unit, DAYS_IN)
         return self
+
+
+def checked_layout(**fields: object) -> Layout:
+    """A layout of the user's options, or the error that names the one at fault."""
+    try:
+        return Layout.model_validate(fields)
+    except ValidationError as error:
+        problem = first_problem(error)
+    if isinstance(problem.cause, InputError):
+        raise problem.cause
+    option = " of ".join(problem.place[:2])
+    raise InputError(f"Cannot use {problem.value!r} as {option}. {problem.reason}.")

@@ -9,26 +9,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import ValidationError
 
 from decursus.base.errors import InputError, unknown
-from decursus.base.notes import Note
-from decursus.cohort import subjects
-from decursus.cohort.bookkeeping import find_bookkeeping
-from decursus.cohort.cells import LIMIT_WORDS, MaybeCode, as_words
+from decursus.base.notes import Note, announce
+from decursus.cohort.cells.dates import check_not_disguised, is_dates, is_day_numbers
+from decursus.cohort.cells.text import LIMIT_WORDS, MaybeCode, as_words
 from decursus.cohort.cohort import Cohort, check_markers_vary, without_markers
 from decursus.cohort.columns import Names, as_names, check_role, column, find
-from decursus.cohort.dates import check_not_disguised, is_dates, is_day_numbers
-from decursus.cohort.layout import Codes, Layout
-from decursus.cohort.long import Long, check_markers, find_long
-from decursus.cohort.markers import default_markers
-from decursus.cohort.pooling import check_not_pooled
-from decursus.cohort.spelling import respelled
-from decursus.cohort.strays import check_strays
-from decursus.cohort.suspicions import announce
-from decursus.cohort.tables import Source, is_file, read_table
-from decursus.cohort.times import is_durations
-from decursus.cohort.visits import read_rows, read_visits, with_suspicions
+from decursus.cohort.io.tables import Source, is_file, read_table
+from decursus.cohort.layout import Codes, Layout, checked_layout
+from decursus.cohort.screening.bookkeeping import find_bookkeeping
+from decursus.cohort.screening.pooling import check_not_pooled
+from decursus.cohort.screening.strays import check_strays
+from decursus.cohort.screening.suspicions import with_suspicions
+from decursus.cohort.visits import subjects
+from decursus.cohort.visits.long import Long, check_markers, find_long
+from decursus.cohort.visits.markers import default_markers
+from decursus.cohort.visits.rows import read_rows
+from decursus.cohort.visits.spelling import respelled
+from decursus.cohort.visits.times import is_durations
 
 type Missing = float | str | Sequence[float | str]
 type Limits = Mapping[Any, float | Mapping[Any, float]]
@@ -302,12 +301,8 @@ def _by_name(option: str, given: Mapping[str, Any] | None, names: Sequence[str])
     return {find(distinct, str(name)) or name: value for name, value in (given or {}).items()}
 
 
-def checked_layout(**fields: Any) -> Layout:
-    try:
-        return Layout(**fields)
-    except ValidationError as error:
-        first = error.errors()[0]
-        if isinstance(cause := first.get("ctx", {}).get("error"), InputError):
-            raise cause from None
-        option = " of ".join(str(part) for part in first["loc"][:2])
-        raise InputError(f"Cannot use {first['input']!r} as {option}. {first['msg']}.") from None
+def read_visits(
+    table: pd.DataFrame, layout: Layout, *, from_file: bool, trusted: frozenset[str] = frozenset()
+) -> Cohort:
+    """Markers that the table lacks are missing throughout. Subjects without values are kept."""
+    return with_suspicions(*read_rows(table, layout, from_file=from_file, trusted=trusted))

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from decursus.base.errors import InputError
+from decursus.base.notes import announce
 from decursus.cohort import Cohort, check_trainable
 from decursus.cohort.formulas import factors
-from decursus.cohort.suspicions import announce
 from decursus.course.core.density import Course
 from decursus.course.core.fitted import Fitted, Record
 from decursus.course.fit.estimation import Training, estimate

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 
 from decursus.base.errors import InputError
 from decursus.cohort import Cohort
-from decursus.cohort.subjects import keys, named
-from decursus.cohort.supports import FEW_LEVELS, Support
+from decursus.cohort.markers.supports import FEW_LEVELS, Support
+from decursus.cohort.visits.subjects import keys, named
 from decursus.course.core.fitted import Fitted
 from decursus.course.model import History, Model
 from decursus.course.predict.forecast import summarise_draws

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from decursus.base.errors import InputError, unknown
 from decursus.cohort import Layout
-from decursus.cohort.scales import Scale
+from decursus.cohort.markers.scales import Scale
 from decursus.course.core.density import Course
 from decursus.course.parts.effects import Effects
 from decursus.course.setting.frame import Clock, Frame, likely_ranges

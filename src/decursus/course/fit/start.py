@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from decursus.cohort.trends import subject_means, within_subjects
+from decursus.cohort.markers.trends import subject_means, within_subjects
 from decursus.course.core.density import Course
 from decursus.course.parts.effects import Population
 from decursus.course.parts.noise import Noise

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtr
 
-from decursus.cohort.trends import within_subjects
+from decursus.cohort.markers.trends import within_subjects
 from decursus.course.core.fitted import Doubt
 from decursus.course.fit.start import seen_values
 from decursus.inference.density import Subjects

@@ -12,8 +12,8 @@ import numpy as np
 from decursus.base.errors import InputError
 from decursus.cohort import Layout
 from decursus.cohort.limits import MAX_MARKERS
-from decursus.cohort.scales import Scale
-from decursus.cohort.supports import Support
+from decursus.cohort.markers.scales import Scale
+from decursus.cohort.markers.supports import Support
 from decursus.course.core.fitted import Fitted
 from decursus.course.file import read_bytes
 from decursus.course.fit.start import assemble

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from decursus.base.errors import InputError
+from decursus.base.notes import announce
 from decursus.cohort import Cohort, Layout, read_times
-from decursus.cohort.cells import cell, decimal_mark, read_numbers
+from decursus.cohort.cells.numbers import decimal_mark, read_numbers
+from decursus.cohort.cells.text import cell
 from decursus.cohort.columns import column, find, fold
-from decursus.cohort.remarks import without_remarks
-from decursus.cohort.subjects import keys, read_labels
-from decursus.cohort.suspicions import announce
-from decursus.cohort.tables import read_table
+from decursus.cohort.io.tables import read_table
+from decursus.cohort.visits.remarks import without_remarks
+from decursus.cohort.visits.subjects import keys, read_labels
 from decursus.course.leaspy.models import read_model, reading
 from decursus.course.model import Model, Table
 from decursus.course.parts.effects import Effects

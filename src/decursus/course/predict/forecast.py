@@ -7,11 +7,10 @@ import pandas as pd
 from scipy.special import ndtri
 
 from decursus.base.errors import InputError
-from decursus.base.notes import Note
+from decursus.base.notes import Note, announce
 from decursus.base.ragged import starts
 from decursus.cohort import Cohort
-from decursus.cohort.subjects import named
-from decursus.cohort.suspicions import announce
+from decursus.cohort.visits.subjects import named
 from decursus.course.core.density import Course
 from decursus.course.core.fitted import Fitted
 from decursus.course.parts.drift import Belief, carry, combine

@@ -6,9 +6,9 @@ from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveFloat
 from decursus.base.errors import InputError
 from decursus.cohort import Cohort
 from decursus.cohort.formulas import Covariates, learn_covariates
-from decursus.cohort.scales import Scale, learn_scale
-from decursus.cohort.supports import Support, learn_support
-from decursus.cohort.trends import find_rising
+from decursus.cohort.markers.scales import Scale, learn_scale
+from decursus.cohort.markers.supports import Support, learn_support
+from decursus.cohort.markers.trends import find_rising
 from decursus.course.parts.noise import FAR
 from decursus.course.setting.options import Options
 from decursus.course.setting.ranges import Range, Ranges, learn_ranges

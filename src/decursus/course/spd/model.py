@@ -10,7 +10,7 @@ from scipy.linalg import expm, sqrtm
 from scipy.special import ndtr, ndtri
 
 from decursus.base.errors import InputError, unknown
-from decursus.cohort.trends import within_subjects
+from decursus.cohort.markers.trends import within_subjects
 from decursus.course.core.density import Course
 from decursus.course.core.fitted import Doubt
 from decursus.course.fit.verdict import of_run

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from decursus.base.errors import InputError
-from decursus.cohort.trends import subject_means, within_subjects
+from decursus.cohort.markers.trends import subject_means, within_subjects
 from decursus.course.setting.frame import Clock
 from decursus.geometry.space import precision
 from decursus.geometry.spd import SPD

@@ -12,8 +12,8 @@ from decursus.base.errors import InputError, check_choice
 from decursus.base.files import StrPath
 from decursus.base.notes import Note
 from decursus.cohort.columns import as_names
-from decursus.cohort.subjects import named
-from decursus.cohort.suspicions import lookalikes
+from decursus.cohort.screening.suspicions import lookalikes
+from decursus.cohort.visits.subjects import named
 from decursus.imaging.analysis.contrasts import (
     EFFECTS,
     Contrast,

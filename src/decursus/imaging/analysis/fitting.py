@@ -9,7 +9,7 @@ import numpy as np
 from decursus.base.errors import InputError, check_choice
 from decursus.base.files import StrPath
 from decursus.base.notes import Note
-from decursus.cohort.tables import Source
+from decursus.cohort.io.tables import Source
 from decursus.imaging.analysis import models
 from decursus.imaging.analysis.frames import within_subject_only
 from decursus.imaging.analysis.models import MEASURES, MODELS, Design

@@ -10,9 +10,10 @@ from scipy import ndimage, sparse
 
 from decursus.base.errors import InputError, within
 from decursus.base.files import StrPath
-from decursus.cohort.cells import as_label, read_numbers
+from decursus.cohort.cells.numbers import read_numbers
+from decursus.cohort.cells.text import as_label
 from decursus.cohort.columns import column
-from decursus.cohort.tables import read_table
+from decursus.cohort.io.tables import read_table
 from decursus.imaging.analysis.store import Store
 from decursus.imaging.io.nifti import Nifti, open_nifti, read_volume
 from decursus.imaging.runtime.maps import Mask

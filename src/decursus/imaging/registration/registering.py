@@ -9,7 +9,7 @@ import pandas as pd
 
 from decursus.base.errors import InputError, check_choice
 from decursus.base.files import StrPath
-from decursus.cohort.tables import Source
+from decursus.cohort.io.tables import Source
 from decursus.imaging.core.fields import Warp
 from decursus.imaging.io.nifti import Nifti, open_nifti, to_image
 from decursus.imaging.io.warps import warp_image

@@ -12,7 +12,7 @@ import pandas as pd
 
 from decursus.base.errors import InputError, within
 from decursus.cohort.columns import column, find, fold
-from decursus.cohort.tables import read_table
+from decursus.cohort.io.tables import read_table
 
 SUBJECT, SESSION = "participant_id", "session_id"
 _PREFIXES = {SUBJECT: "sub-", SESSION: "ses-"}

@@ -12,11 +12,12 @@ import pandas as pd
 from decursus.base.errors import InputError
 from decursus.base.notes import Note
 from decursus.cohort import read_cohort
-from decursus.cohort.cells import TEXT, as_text, decimal_mark, is_missing
-from decursus.cohort.columns import Names, as_names, check_role, column, find, fold
-from decursus.cohort.covariates import read_covariate, read_groups
-from decursus.cohort.subjects import named
-from decursus.cohort.tables import Source, is_file, read_table
+from decursus.cohort.cells.covariates import read_covariate, read_groups
+from decursus.cohort.cells.numbers import decimal_mark
+from decursus.cohort.cells.text import as_text, is_missing
+from decursus.cohort.columns import TEXT, Names, as_names, check_role, column, find, fold
+from decursus.cohort.io.tables import Source, is_file, read_table
+from decursus.cohort.visits.subjects import named
 from decursus.imaging.runtime.maps import file_label
 from decursus.imaging.runtime.results import MANIFEST, Results
 from decursus.imaging.scans.bids import SUBJECT

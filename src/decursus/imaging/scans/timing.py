@@ -10,11 +10,12 @@ import pandas as pd
 
 from decursus.base.errors import InputError
 from decursus.base.notes import Note
-from decursus.cohort.cells import as_text, cell, is_missing, parse_numbers, read_numbers
+from decursus.cohort.cells.dates import read_dates
+from decursus.cohort.cells.numbers import parse_numbers, read_numbers
+from decursus.cohort.cells.text import as_text, cell, is_missing
 from decursus.cohort.columns import as_names, find
-from decursus.cohort.dates import read_dates
 from decursus.cohort.layout import DAYS_IN
-from decursus.cohort.subjects import named
+from decursus.cohort.visits.subjects import named
 from decursus.imaging.scans.ages import Stated, dated_ages, needs_dates, stated_ages
 from decursus.imaging.scans.bids import SUBJECT, Sessions, read_sessions, session_of
 from decursus.imaging.scans.protocols import find_images

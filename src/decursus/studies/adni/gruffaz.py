@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from decursus.cohort import Cohort
-from decursus.cohort.scales import learn_scale
-from decursus.cohort.tables import Source
+from decursus.cohort.io.tables import Source
+from decursus.cohort.markers.scales import learn_scale
 from decursus.studies.adni.reading import read_adni
 from decursus.studies.adni.tadpole import Entry, enter
 from decursus.studies.evaluation import scoring

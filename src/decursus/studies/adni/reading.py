@@ -7,18 +7,17 @@ import numpy as np
 import pandas as pd
 
 from decursus.base.errors import InputError, check_choice
-from decursus.base.notes import Note
+from decursus.base.notes import Note, announce
 from decursus.cohort import Cohort
-from decursus.cohort.cells import as_text, cell, is_missing, parse_numbers
+from decursus.cohort.cells.dates import read_dates
+from decursus.cohort.cells.numbers import parse_numbers
+from decursus.cohort.cells.text import as_text, cell, is_missing
 from decursus.cohort.cohort import check_markers_vary, in_canonical_order
 from decursus.cohort.columns import as_names, column, find
-from decursus.cohort.dates import read_dates
-from decursus.cohort.layout import DAYS_IN
-from decursus.cohort.reading import checked_layout
-from decursus.cohort.subjects import keys, named
-from decursus.cohort.suspicions import announce
-from decursus.cohort.tables import Source, is_file, read_table
-from decursus.cohort.visits import read_visits
+from decursus.cohort.io.tables import Source, is_file, read_table
+from decursus.cohort.layout import DAYS_IN, checked_layout
+from decursus.cohort.reading import read_visits
+from decursus.cohort.visits.subjects import keys, named
 from decursus.studies.adni.times import CODE_WORDS, CODES, years_since_baseline
 
 MARKERS = ("ADAS13", "MMSE", "CDRSB", "FAQ", "Ventricles", "Hippocampus")

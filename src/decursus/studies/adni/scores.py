@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from decursus.base.errors import InputError
-from decursus.cohort.cells import as_label, as_text, cell, decimal_mark, read_numbers
+from decursus.cohort.cells.dates import read_dates
+from decursus.cohort.cells.numbers import decimal_mark, read_numbers
+from decursus.cohort.cells.text import as_label, as_text, cell
 from decursus.cohort.columns import column
-from decursus.cohort.dates import read_dates
-from decursus.cohort.subjects import keys, named, read_labels
-from decursus.cohort.tables import Source, read_table
+from decursus.cohort.io.tables import Source, read_table
+from decursus.cohort.visits.subjects import keys, named, read_labels
 from decursus.studies.adni.reading import read_diagnoses
 from decursus.studies.adni.times import CODES
 from decursus.studies.evaluation import scoring

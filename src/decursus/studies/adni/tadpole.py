@@ -10,10 +10,10 @@ from scipy.interpolate import make_interp_spline
 
 from decursus.base.errors import InputError
 from decursus.cohort import Cohort
-from decursus.cohort.dates import read_dates
+from decursus.cohort.cells.dates import read_dates
+from decursus.cohort.io.tables import Source
 from decursus.cohort.layout import DAYS_IN
-from decursus.cohort.subjects import keys, named
-from decursus.cohort.tables import Source
+from decursus.cohort.visits.subjects import keys, named
 from decursus.course.core.fitted import Fitted
 from decursus.course.fitting import fit
 from decursus.course.model import Model

@@ -5,11 +5,12 @@ import pandas as pd
 
 from decursus.base.errors import InputError
 from decursus.base.notes import Note
-from decursus.cohort.cells import as_text, cell, is_missing, parse_numbers
+from decursus.cohort.cells.dates import read_dates
+from decursus.cohort.cells.numbers import parse_numbers
+from decursus.cohort.cells.text import as_text, cell, is_missing
 from decursus.cohort.columns import column, find
-from decursus.cohort.dates import read_dates
 from decursus.cohort.layout import DAYS_IN
-from decursus.cohort.subjects import keys, named
+from decursus.cohort.visits.subjects import keys, named
 
 CODES = (-4.0, -1.0)
 CODE_WORDS = ("-4", "-1", "-4.0", "-1.0")

@@ -9,7 +9,7 @@ import pandas as pd
 from decursus.base.errors import InputError
 from decursus.base.extras import require
 from decursus.cohort import Cohort
-from decursus.cohort.scales import learn_scale
+from decursus.cohort.markers.scales import learn_scale
 from decursus.studies.evaluation.experiments import Task
 
 MOST_PAIRS = 200_000  # of an earlier and a later visit, to train the trees on

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from decursus.base.errors import InputError
-from decursus.cohort.subjects import named
+from decursus.base.errors import InputError, first_problem
+from decursus.cohort.visits.subjects import named
 from decursus.course.model import History, Model
 from decursus.course.predict.forecast import after_last_visit
 from decursus.studies.trials.outcomes import predict_outcomes
@@ -147,11 +147,10 @@ def _protocol(**given: object) -> Protocol:
     try:
         plan = Protocol.model_validate(given)
     except ValidationError as error:
-        first = error.errors()[0]
-        name = first["loc"][0]
-        share = name in ("slowing", "keep", "power", "alpha", "dropout")
+        problem = first_problem(error)
+        share = problem.place[0] in ("slowing", "keep", "power", "alpha", "dropout")
         hint = " Write 30% as 0.3." if share else ""
-        raise InputError(f"{name}={first['input']!r} is not valid. {first['msg']}.{hint}") from None
+        raise InputError(f"{problem}{hint}") from None
     if plan.size and plan.size * (1 - plan.dropout) < 4:
         raise InputError("Fewer than two subjects an arm would finish. Raise size.")
     return plan

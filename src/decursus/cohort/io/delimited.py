@@ -15,8 +15,8 @@ from pyarrow import csv as arrow
 
 from decursus.base.errors import InputError
 from decursus.cohort import limits
-from decursus.cohort.cells import POINTS_MAY_GROUP
-from decursus.cohort.headers import Wanted, as_table, find_header
+from decursus.cohort.columns import POINTS_MAY_GROUP
+from decursus.cohort.io.headers import Wanted, as_table, find_header
 
 
 def read_delimited(path: Path, text: str, wanted: Wanted) -> pd.DataFrame:

@@ -1,27 +1,22 @@
 """Notes on what can be read as it stands, but is more often a slip than meant."""
 
-import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from decursus.base.notes import Note
-from decursus.cohort.cells import as_label, is_missing, may_be_text
+from decursus.cohort.cells.dates import to_dates
+from decursus.cohort.cells.text import as_label, is_missing, may_be_text
 from decursus.cohort.cohort import Cohort
-from decursus.cohort.dates import to_dates
-from decursus.cohort.subjects import named
+from decursus.cohort.visits.rows import Rows
+from decursus.cohort.visits.subjects import named
 
 _REPEATED = [int(digit * count) for digit in "789" for count in (2, 3, 4, 5)]
 _LARGE = [*_REPEATED, 97, 98, 997, 998, 9997, 9998, 99.9, 999.9]
 _CODES = [*range(-9, 0), *_LARGE, *(-code for code in _LARGE)]
 _LAST_EMPTY_DAY, _FIRST_ENDLESS_DAY = np.array(["1900-01-01", "2999-01-01"], "M8[D]").astype(int)
-
-
-def announce(notes: Iterable[str]) -> None:
-    """Show notes to those who never print a cohort. The log goes to stderr unless configured."""
-    for note in notes:
-        logging.getLogger("decursus").warning("Note: %s", note)
 
 
 def likely_codes(
@@ -118,3 +113,28 @@ def _about_code(name: str, code: str, count: int, context: str, declarable: bool
         f"Column {name!r} has {code} in {count:,} row(s){context}. If that is a code, {remedy}.",
         instead=f"Column {name!r} has what may be a code for no value in {count:,} row(s).",
     )
+
+
+def with_suspicions(cohort: Cohort, rows: Rows, *, declarable: bool = False) -> Cohort:
+    """With `declarable`, the caller takes `missing=`, and notes on likely codes say so."""
+    return replace(cohort, notes=(*cohort.notes, *_suspect(cohort, rows.clock, declarable)))
+
+
+def _suspect(cohort: Cohort, clock: np.ndarray, declarable: bool) -> Iterator[Note]:
+    layout = cohort.layout
+    if layout.kind == "dates" and not layout.day_numbers:
+        yield from likely_code_dates(layout.visit_time, clock, declarable)
+    else:
+        # A few visits before baseline are ordinary, so a negative time must also be far off.
+        yield from likely_codes(layout.visit_time, clock, declarable, signed=True)
+    for name, values, side in zip(layout.markers, cohort.values.T, cohort.censored.T, strict=True):
+        yield from likely_codes(name, values[side == 0], declarable)
+    for name, labels in cohort.subject_columns(np.arange(len(cohort.ids))).items():
+        yield from lookalikes(name, labels)
+        yield from likely_lost_labels(name, labels)
+    for name, values in cohort.covariates.items():
+        yield from lookalikes(name, values)
+        if values.dtype.kind == "f":
+            yield from likely_codes(name, values.to_numpy(), declarable)
+    yield from repeated_rows(cohort)
+    yield from shared_times(cohort)

@@ -7,7 +7,14 @@ import pandas as pd
 
 from decursus.base.errors import InputError
 from decursus.base.notes import Note
-from decursus.cohort import cells
+from decursus.cohort.cells.numbers import (
+    are_numbers,
+)
+from decursus.cohort.cells.text import (
+    as_text,
+    is_blank,
+    is_missing,
+)
 from decursus.cohort.columns import column
 from decursus.cohort.layout import Layout
 
@@ -20,7 +27,7 @@ def without_remarks(
 ) -> tuple[pd.DataFrame, list[Note]]:
     """The rows of data, and notes on any others that held a time or a value."""
     label, time = column(table, layout.subject[0]), column(table, layout.visit_time)
-    last = cells.as_text(label.iloc[-12:])
+    last = as_text(label.iloc[-12:])
     total = _summaries(last)
     notes = [
         Note(t"Left out {_row(row)} ({text}), as a summary.") for row, text in last[total].items()
@@ -28,10 +35,10 @@ def without_remarks(
     keep = np.ones(len(table), bool)
     keep[-len(last) :] = ~total
 
-    untimed = np.flatnonzero(cells.is_blank(time))
-    remarks = untimed[cells.as_text(label.iloc[untimed]).str.contains(_REMARK).to_numpy(bool)]
+    untimed = np.flatnonzero(is_blank(time))
+    remarks = untimed[as_text(label.iloc[untimed]).str.contains(_REMARK).to_numpy(bool)]
     if len(remarks):
-        empty = [cells.is_blank(column(table, name).iloc[remarks]) for name in markers]
+        empty = [is_blank(column(table, name).iloc[remarks]) for name in markers]
         keep[remarks[np.all([np.ones(len(remarks), bool), *empty], axis=0)]] = False
     if _is_legend(table.iloc[:2], layout, markers):
         notes.append(Note(t"Left out {_row(table.index[0])}, as a part of the header."))
@@ -55,12 +62,12 @@ def _summaries(labels: pd.Series) -> np.ndarray:
 
 def _is_legend(top: pd.DataFrame, layout: Layout, markers: Sequence[str]) -> bool:
     """Whether the first row holds units or descriptions, where the next has a time."""
-    time = cells.as_text(column(top, layout.visit_time))
+    time = as_text(column(top, layout.visit_time))
     if time.str.contains(r"\d").tolist() != [False, True]:
         return False
-    label, following = cells.as_text(column(top, layout.subject[0]))
+    label, following = as_text(column(top, layout.subject[0]))
     if label == following or any(map(str.isdigit, label)):  # a subject's row, badly filled in
         return False
-    first = pd.concat([time[:1], *(cells.as_text(column(top, name))[:1] for name in markers)])
-    filled = first[~cells.is_missing(first, layout.missing)]
-    return len(filled) > 0 and not cells.are_numbers(filled).any()
+    first = pd.concat([time[:1], *(as_text(column(top, name))[:1] for name in markers)])
+    filled = first[~is_missing(first, layout.missing)]
+    return len(filled) > 0 and not are_numbers(filled).any()

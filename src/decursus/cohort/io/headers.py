@@ -11,10 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from decursus.base.files import ESCAPED
-from decursus.cohort.cells import TEXT
-from decursus.cohort.columns import fold
+from decursus.cohort.columns import TEXT, fold, may_matter
 from decursus.cohort.limits import HEADER_WITHIN
-from decursus.cohort.long import may_matter
 
 
 class Wanted(NamedTuple):

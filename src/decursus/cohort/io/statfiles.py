@@ -8,7 +8,7 @@ import pandas as pd
 import pyreadstat
 
 from decursus.cohort import limits
-from decursus.cohort.dates import EPOCH, STATA_AND_SAS
+from decursus.cohort.columns import EPOCH, STATA_AND_SAS
 
 _SECOND, _DAY = 1e3, 864e5  # in milliseconds
 _SAS_ZERO, _SPSS_ZERO = np.datetime64("1960-01-01", "ms"), np.datetime64("1582-10-14", "ms")

@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat
 
 from decursus.base.arrays import Tensor
-from decursus.cohort.scales import Bounds
+from decursus.cohort.markers.scales import Bounds
 
 FEW_LEVELS = 10  # up to this many, a marker is ordinal and its extremes are its limits
 MOST_STEPS = 100  # a finer lattice is continuous, unless it is a score in whole or half points

@@ -7,7 +7,7 @@ import pandas as pd
 
 from decursus.base.errors import InputError, listed
 from decursus.base.notes import Note
-from decursus.cohort.cells import as_label
+from decursus.cohort.cells.text import as_label
 from decursus.cohort.columns import column
 
 

@@ -3,11 +3,17 @@
 import pandas as pd
 
 from decursus.base.errors import InputError
-from decursus.cohort import cells
+from decursus.cohort.cells.dates import date_order, is_dates, is_day_numbers
+from decursus.cohort.cells.numbers import (
+    decimal_mark,
+    may_be_thousands,
+)
+from decursus.cohort.cells.text import (
+    cell,
+)
 from decursus.cohort.columns import column, find
-from decursus.cohort.dates import date_order, is_dates, is_day_numbers
 from decursus.cohort.layout import Layout
-from decursus.cohort.long import long_of
+from decursus.cohort.visits.long import long_of
 
 
 def respelled(table: pd.DataFrame, layout: Layout, *, stated: set[str]) -> Layout:
@@ -34,13 +40,13 @@ def respelled(table: pd.DataFrame, layout: Layout, *, stated: set[str]) -> Layou
 
 
 def _decimal(columns: list[pd.Series], stored: str) -> str:
-    shown = cells.decimal_mark(columns) or stored
+    shown = decimal_mark(columns) or stored
     for entries in columns if shown != stored else ():
         # The columns of one file may differ, which may be why the mark was stated for the fit.
-        doubtful = cells.may_be_thousands(entries, stored)
-        if doubtful.any() and cells.decimal_mark([entries]) != shown:
+        doubtful = may_be_thousands(entries, stored)
+        if doubtful.any() and decimal_mark([entries]) != shown:
             raise InputError(
-                f"{cells.cell(entries, doubtful)}. The decimal mark was {stored!r} before, and "
+                f"{cell(entries, doubtful)}. The decimal mark was {stored!r} before, and "
                 f"other columns here have {shown!r}. Give this table's with decimal= (--decimal)."
             )
     return shown

@@ -1,8 +1,4 @@
-"""A table's time columns to the model's time axis, and back.
-
-A subject's *origin* is the day on which their axis is zero (dates), or their time at entry
-(elapsed time). Plain numbers need none.
-"""
+"""A table's time columns as numbers, and each subject's origin of time."""
 
 from functools import partial
 
@@ -11,19 +7,12 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from decursus.base.errors import InputError
-from decursus.cohort.cells import (
-    as_text,
-    as_words,
-    cell,
-    is_blank,
-    is_missing,
-    may_be_text,
-    read_numbers,
-)
-from decursus.cohort.columns import column
-from decursus.cohort.dates import CENTURY, EPOCH, epoch_of, read_dates, to_dates, today
+from decursus.cohort.cells.dates import CENTURY, epoch_of, read_dates, today
+from decursus.cohort.cells.numbers import read_numbers
+from decursus.cohort.cells.text import as_text, as_words, cell, is_blank, is_missing, may_be_text
+from decursus.cohort.columns import EPOCH, column
 from decursus.cohort.layout import DAYS_IN, Layout
-from decursus.cohort.subjects import per_subject
+from decursus.cohort.visits.subjects import per_subject
 
 CENTENARIAN = 110  # years, up to which a child among the elderly is rather one of them
 ELDERLY = 60
@@ -122,25 +111,3 @@ def read_origins(
     if layout.birth and (unborn := clock < origins[subject]).any():
         raise InputError(f"{cell(cells, unborn)}, which is after the visit. Correct it.")
     return origins
-
-
-def to_axis(layout: Layout, clock: np.ndarray, origin: np.ndarray | None) -> np.ndarray:
-    """Model time, from readings of `layout.visit_time` and the origin of each."""
-    if origin is None:
-        return clock
-    if layout.elapsed_unit:
-        return origin + clock * (DAYS_IN[layout.elapsed_unit] / DAYS_IN[layout.unit])
-    return (clock - origin) / DAYS_IN[layout.unit]
-
-
-def from_axis(layout: Layout, time: np.ndarray, origin: np.ndarray) -> dict[str, np.ndarray]:
-    """The table's own time columns, from model time and the origin of each."""
-    if layout.elapsed and layout.elapsed_unit:
-        elapsed = (time - origin) * (DAYS_IN[layout.unit] / DAYS_IN[layout.elapsed_unit])
-        return {layout.time: origin, layout.elapsed: np.round(elapsed, 9)}
-    if layout.day_numbers:
-        return {layout.time: np.round(origin + time * DAYS_IN[layout.unit], 6)}
-    if layout.kind == "dates":
-        born = {layout.birth: to_dates(origin)} if layout.birth else {}
-        return {layout.time: to_dates(origin + time * DAYS_IN[layout.unit]), **born}
-    return {layout.time: time}

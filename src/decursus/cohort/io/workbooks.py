@@ -11,8 +11,8 @@ import pyarrow as pa
 from python_calamine import CalamineWorkbook, CellError
 
 from decursus.base.errors import InputError, unknown
-from decursus.cohort.cells import POINTS_MAY_GROUP
-from decursus.cohort.headers import Wanted, as_table, find_header
+from decursus.cohort.columns import POINTS_MAY_GROUP
+from decursus.cohort.io.headers import Wanted, as_table, find_header
 from decursus.cohort.limits import HEADER_WITHIN, check_size
 
 

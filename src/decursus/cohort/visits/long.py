@@ -9,16 +9,18 @@ import pandas as pd
 
 from decursus.base.errors import InputError, listed, unknown
 from decursus.base.notes import Note
-from decursus.cohort import cells
-from decursus.cohort.columns import column, find, fold, has_word
+from decursus.cohort.cells.text import (
+    LIMIT_WORDS,
+    as_label,
+    as_text,
+    cell,
+    is_blank,
+    is_missing,
+)
+from decursus.cohort.columns import WITHIN, column, find, fold, is_standard
 from decursus.cohort.layout import Layout
 
-# CDISC's names: those of ADaM's basic data structure, and of SDTM's findings after their domain.
-_STANDARD = r"param(cd)?|aval[cu]?|dtype|basetype|avisit|[a-z]{2}(test(cd)?|stres[ncu]|orresu?)"
 _VALUES = r"aval|p?chg|base|r2\w+|[a-z]{2}(stres[nc]|orres)"
-# Words in the name of a column that names the tests of any other long table.
-TESTS = r"\w*test(cd|code|name|id)?|param\w*|variable|(bio)?marker|analyte|loinc"
-MAYBE_TESTS = r"var|measure(ment)?|assay|item(id)?|lab|metric|outcome|endpoint|concept|key|name"
 
 
 class Long(NamedTuple):
@@ -26,15 +28,6 @@ class Long(NamedTuple):
 
     marker: str
     value: str
-
-
-def is_standard(name: str) -> bool:
-    return bool(re.fullmatch(_STANDARD, fold(name)))
-
-
-def may_matter(name: str) -> bool:
-    """Whether a column may be needed to read or notice a long table, though nobody named it."""
-    return is_standard(name) or has_word(name, f"{TESTS}|{MAYBE_TESTS}")
 
 
 def find_long(table: pd.DataFrame, markers: Sequence[str], taken: Iterable[str]) -> Long | None:
@@ -72,7 +65,7 @@ def _standard_pairs(names: list[str]) -> Iterator[Long]:
 
 def names_in(table: pd.DataFrame, long: Long) -> list[str]:
     """The markers that the table names, in alphabetical order."""
-    return sorted(set(cells.as_label(column(table, long.marker).drop_duplicates())) - {""})
+    return sorted(set(as_label(column(table, long.marker).drop_duplicates())) - {""})
 
 
 def check_markers(table: pd.DataFrame, long: Long, markers: Sequence[str]) -> None:
@@ -86,13 +79,13 @@ def measurements(
 ) -> dict[str, tuple[np.ndarray, pd.Series]]:
     """For each of the markers that the table has, the positions of its rows and their cells."""
     position, distinct = pd.factorize(column(table, long.marker), use_na_sentinel=False)
-    labels = cells.as_label(pd.Series(distinct))
+    labels = as_label(pd.Series(distinct))
     entries, found = _with_limits(table, long), {}
     if (nameless := (labels == "").to_numpy(bool)[position]).any():
-        nameless &= ~cells.is_blank(entries)
+        nameless &= ~is_blank(entries)
     if nameless.any():
         raise InputError(
-            f"{cells.cell(entries, nameless)}, with no {long.marker!r}. Say what was measured."
+            f"{cell(entries, nameless)}, with no {long.marker!r}. Say what was measured."
         )
     for name in markers:
         # Another spelling is the same marker, unless it is a marker of its own.
@@ -100,7 +93,7 @@ def measurements(
         if any(own):
             rows = np.flatnonzero(np.array(own)[position])
             found[name] = rows, entries.iloc[rows].rename(name)
-            found[name][1].attrs[cells.WITHIN] = long.value
+            found[name][1].attrs[WITHIN] = long.value
     return found
 
 
@@ -108,7 +101,7 @@ def _companion(table: pd.DataFrame, long: Long, letter: str) -> pd.Series | None
     """The standard column with the value as text (C), or with its unit (U)."""
     standard = re.fullmatch(r"(?i)(aval|..orres)|(..stres)[nc]", long.value)
     name = standard and find(table.columns, (standard[1] or standard[2]) + letter)
-    return cells.as_text(table[name]) if name else None
+    return as_text(table[name]) if name else None
 
 
 def _with_limits(table: pd.DataFrame, long: Long) -> pd.Series:
@@ -116,8 +109,8 @@ def _with_limits(table: pd.DataFrame, long: Long) -> pd.Series:
     entries, text = column(table, long.value), _companion(table, long, "C")
     if text is None:
         return entries
-    limited = text.str.fullmatch(f"[<>≤≥].*|{cells.LIMIT_WORDS}", case=False).to_numpy(bool)
-    limited = limited & cells.is_blank(entries)
+    limited = text.str.fullmatch(f"[<>≤≥].*|{LIMIT_WORDS}", case=False).to_numpy(bool)
+    limited = limited & is_blank(entries)
     return entries.astype(object).mask(limited, text.astype(object)) if limited.any() else entries
 
 
@@ -128,7 +121,7 @@ def check_units(table: pd.DataFrame, long: Long, found: dict[str, np.ndarray]) -
         return
     for name, rows in found.items():
         own = units.iloc[rows]
-        own = own[~cells.is_missing(own)]
+        own = own[~is_missing(own)]
         if len(first := own[~own.str.lower().duplicated()]) > 1:
             raise InputError(
                 f"Marker {name!r} is in {first.iloc[0]} in row {first.index[0]}, and in "
@@ -143,10 +136,10 @@ def without_derived(table: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, 
     if long is None:
         return table, []
     derived = np.zeros(len(table), bool)
-    marker = cells.as_label(table[long.marker]).to_numpy()
+    marker = as_label(table[long.marker]).to_numpy()
     if find(table.columns, "DTYPE"):
-        kind = cells.as_text(column(table, "DTYPE"))
-        derived = ~cells.is_missing(kind)
+        kind = as_text(column(table, "DTYPE"))
+        derived = ~is_missing(kind)
         # A total score may be marked as derived throughout, and is a marker all the same.
         total = pd.Series(derived).groupby(marker).transform("all").to_numpy()
         derived &= ~total | kind.str.contains("OC", case=False).to_numpy(bool)
@@ -154,7 +147,7 @@ def without_derived(table: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, 
     if uses := [name for name in ("BASETYPE", "AVISIT") if find(table.columns, name)]:
         names = dict.fromkeys((*layout.subject, layout.visit_time, *long))
         record = [pd.factorize(column(table, name))[0][~derived] for name in names]
-        use = pd.DataFrame({name: cells.as_text(column(table, name)) for name in uses})[~derived]
+        use = pd.DataFrame({name: as_text(column(table, name)) for name in uses})[~derived]
         number = use.groupby(uses).ngroup()
         derived[~derived] = (number != number.groupby(record).transform("min")).to_numpy()
     if not derived.any():

@@ -1,7 +1,5 @@
 """A table and its layout to a cohort."""
 
-from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +7,15 @@ import pandas as pd
 
 from decursus.base.errors import InputError, listed
 from decursus.base.notes import Note
-from decursus.cohort import cells, subjects, suspicions
+from decursus.cohort.axis import to_axis
+from decursus.cohort.cells.covariates import read_covariate
+from decursus.cohort.cells.numbers import decimal_mark
 from decursus.cohort.cohort import Cohort, in_canonical_order
 from decursus.cohort.columns import column, find, wide_table
-from decursus.cohort.covariates import read_covariate
 from decursus.cohort.layout import Layout
 from decursus.cohort.limits import check_size
-from decursus.cohort.long import (
+from decursus.cohort.visits import subjects
+from decursus.cohort.visits.long import (
     Long,
     as_visits,
     check_units,
@@ -23,9 +23,9 @@ from decursus.cohort.long import (
     measurements,
     without_derived,
 )
-from decursus.cohort.markers import read_marker
-from decursus.cohort.remarks import without_remarks
-from decursus.cohort.times import read_clock, read_origins, to_axis
+from decursus.cohort.visits.markers import read_marker
+from decursus.cohort.visits.remarks import without_remarks
+from decursus.cohort.visits.times import read_clock, read_origins
 
 
 class Rows(NamedTuple):
@@ -37,13 +37,6 @@ class Rows(NamedTuple):
     time: np.ndarray  # on the model's axis
     decimal: str | None
     long: Long | None
-
-
-def read_visits(
-    table: pd.DataFrame, layout: Layout, *, from_file: bool, trusted: frozenset[str] = frozenset()
-) -> Cohort:
-    """Markers that the table lacks are missing throughout. Subjects without values are kept."""
-    return with_suspicions(*read_rows(table, layout, from_file=from_file, trusted=trusted))
 
 
 def read_rows(
@@ -58,7 +51,7 @@ def read_rows(
     table, derived = without_derived(table, layout)
     notes += derived
     numeric = (*layout.time_columns, *valued, *layout.covariates)
-    decimal = layout.decimal or cells.decimal_mark(column(table, name) for name in numeric)
+    decimal = layout.decimal or decimal_mark(column(table, name) for name in numeric)
     labels = subjects.read_labels(table, layout.subject, from_file=from_file)
     subject, labels = subjects.group(labels)
     ids = subjects.identifiers(labels)
@@ -98,11 +91,6 @@ def read_rows(
     visits = (subject[visit], time[visit], values, censored)
     cohort = Cohort(layout, ids, *visits, covariates, tuple(notes), labels, origins, None, trusted)
     return in_canonical_order(cohort), Rows(table, subject, clock, time, decimal, long)
-
-
-def with_suspicions(cohort: Cohort, rows: Rows, *, declarable: bool = False) -> Cohort:
-    """With `declarable`, the caller takes `missing=`, and notes on likely codes say so."""
-    return replace(cohort, notes=(*cohort.notes, *_suspect(cohort, rows.clock, declarable)))
 
 
 def _no_markers(layout: Layout) -> InputError:
@@ -151,23 +139,3 @@ def _read_covariates(
         values = read_covariate(entries, decimal=decimal, codes=layout.codes(name))
         found[name] = subjects.per_subject(entries, values, subject, ids, remedy=remedy)
     return pd.DataFrame(found, index=pd.RangeIndex(len(ids)))
-
-
-def _suspect(cohort: Cohort, clock: np.ndarray, declarable: bool) -> Iterator[Note]:
-    layout = cohort.layout
-    if layout.kind == "dates" and not layout.day_numbers:
-        yield from suspicions.likely_code_dates(layout.visit_time, clock, declarable)
-    else:
-        # A few visits before baseline are ordinary, so a negative time must also be far off.
-        yield from suspicions.likely_codes(layout.visit_time, clock, declarable, signed=True)
-    for name, values, side in zip(layout.markers, cohort.values.T, cohort.censored.T, strict=True):
-        yield from suspicions.likely_codes(name, values[side == 0], declarable)
-    for name, labels in cohort.subject_columns(np.arange(len(cohort.ids))).items():
-        yield from suspicions.lookalikes(name, labels)
-        yield from suspicions.likely_lost_labels(name, labels)
-    for name, values in cohort.covariates.items():
-        yield from suspicions.lookalikes(name, values)
-        if values.dtype.kind == "f":
-            yield from suspicions.likely_codes(name, values.to_numpy(), declarable)
-    yield from suspicions.repeated_rows(cohort)
-    yield from suspicions.shared_times(cohort)

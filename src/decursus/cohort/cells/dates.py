@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from decursus.base.errors import InputError, listed
-from decursus.cohort.cells import TEXT, as_text, as_words, cell, is_missing, is_numeric
+from decursus.cohort.cells.numbers import is_numeric
+from decursus.cohort.cells.text import as_text, as_words, cell, is_missing
+from decursus.cohort.columns import EPOCH, SPREADSHEET, TEXT
 
-EPOCH = "epoch"  # in the `attrs` of a table whose format says from when it counts days
-SPREADSHEET, STATA_AND_SAS = -25569, -3653  # 1899-12-30 and 1960-01-01, in days since 1970
 CENTURY = 36525  # days
 _EPOCH = np.datetime64(0, "us")
 _DAY = np.timedelta64(1, "D")

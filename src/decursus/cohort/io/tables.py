@@ -12,8 +12,8 @@ import pyarrow as pa
 from decursus.base.errors import InputError
 from decursus.base.files import StrPath, existing_file
 from decursus.cohort import limits
-from decursus.cohort.headers import Wanted, join_rows
-from decursus.cohort.texts import is_archive, read_text
+from decursus.cohort.io.headers import Wanted, join_rows
+from decursus.cohort.io.texts import is_archive, read_text
 
 
 class ArrowStream(Protocol):
@@ -89,17 +89,17 @@ def _read_file(path: Path, wanted: Wanted, sheet: str | None, encoding: str | No
         start, suffix = file.read(4), path.suffix.lower()
     try:
         if suffix in _STATISTICS:
-            from decursus.cohort.statfiles import read_statistics
+            from decursus.cohort.io.statfiles import read_statistics
 
             frame = read_statistics(path, _STATISTICS[suffix], encoding)
         elif start == b"PAR1":
             frame = _read_parquet(path, wanted)
         elif start in _WORKBOOKS and not is_archive(path):
-            from decursus.cohort.workbooks import read_workbook
+            from decursus.cohort.io.workbooks import read_workbook
 
             return read_workbook(path, wanted, sheet)
         else:
-            from decursus.cohort.delimited import read_delimited
+            from decursus.cohort.io.delimited import read_delimited
 
             return read_delimited(path, read_text(path, sheet, encoding), wanted)
     except InputError, MemoryError:

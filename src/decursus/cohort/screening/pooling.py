@@ -9,12 +9,17 @@ import numpy as np
 import pandas as pd
 
 from decursus.base.errors import InputError, listed
-from decursus.cohort import cells
+from decursus.cohort.cells.numbers import (
+    is_numeric,
+    parse_numbers,
+)
+from decursus.cohort.cells.text import (
+    as_text,
+)
 from decursus.cohort.cohort import Cohort
-from decursus.cohort.columns import column, find, fold, has_word
+from decursus.cohort.columns import MAYBE_TESTS, TESTS, column, find, fold, has_word, may_matter
 from decursus.cohort.limits import MAX_MARKERS
-from decursus.cohort.long import MAYBE_TESTS, TESTS, may_matter
-from decursus.cohort.visits import Rows
+from decursus.cohort.visits.rows import Rows
 
 _VALUE = (
     r"a?val|\w*values?|value(num|asnumber)|\w*results?|score|measure(ment)?|p?chg|..(stres.|orres)"
@@ -52,12 +57,12 @@ def check_not_pooled(
 
     @cache
     def values(name: str) -> pd.Series:
-        return pd.Series(cells.parse_numbers(column(rows.table, name), decimal=rows.decimal).values)
+        return pd.Series(parse_numbers(column(rows.table, name), decimal=rows.decimal).values)
 
     for other, entries in table.items():
         if other in taken or has_word(other, _REPEAT) or not (many_tied or may_matter(other)):
             continue
-        test, labels = pd.factorize(cells.as_text(entries) if entries.dtype == object else entries)
+        test, labels = pd.factorize(as_text(entries) if entries.dtype == object else entries)
         if not 1 < len(labels) <= MAX_MARKERS or {str(x).lower() for x in labels} <= _SIDES:
             continue
         # Nor is what goes with the test, such as its upper limit of normal.
@@ -68,7 +73,7 @@ def check_not_pooled(
         visits = pd.DataFrame(
             {"subject": rows.subject, "clock": rows.clock, "value": values(name), "test": test}
         ).dropna()
-        is_text, generic = not cells.is_numeric(entries), _is_generic(name)
+        is_text, generic = not is_numeric(entries), _is_generic(name)
         # Several columns of values are a wide table's, unless the tests are named and unalike.
         wide = len(free) > 1 and not generic
         if wide and not (is_text and has_word(other, TESTS) and _explains(visits, ["subject"])):

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from decursus.base.errors import InputError
-from decursus.cohort.cells import cell, is_blank
+from decursus.cohort.cells.dates import today
+from decursus.cohort.cells.text import cell, is_blank
 from decursus.cohort.cohort import Cohort
 from decursus.cohort.columns import column, has_word
-from decursus.cohort.dates import today
 from decursus.cohort.layout import DAYS_IN
-from decursus.cohort.visits import Rows
+from decursus.cohort.visits.rows import Rows
 
 FEWEST = 3  # other subjects, without whom nothing is usual
 FAR = 4.5  # times as far as the rest reach: week 52 may follow a trial of 12 weeks

@@ -8,11 +8,24 @@ import pandas as pd
 
 from decursus.base.errors import InputError, listed
 from decursus.base.notes import Note
-from decursus.cohort import cells
+from decursus.cohort.cells.numbers import (
+    is_numeric,
+    parse_numbers,
+    read_numbers,
+)
+from decursus.cohort.cells.text import (
+    LIMIT_WORDS,
+    MaybeCode,
+    as_text,
+    as_words,
+    cell,
+    is_blank,
+    may_be_text,
+)
 from decursus.cohort.columns import column, find, fold
 from decursus.cohort.layout import Codes, Layout
 from decursus.cohort.limits import MAX_MARKERS
-from decursus.cohort.long import Long, measurements, names_in
+from decursus.cohort.visits.long import Long, measurements, names_in
 
 
 def default_markers(
@@ -39,14 +52,12 @@ def default_markers(
 
 
 def _holds_numbers(entries: pd.Series, codes: Codes) -> bool:
-    if cells.is_numeric(entries, codes):
-        return not (cells.is_blank(entries.head(100)).all() and cells.is_blank(entries).all())
-    if not cells.may_be_text(entries):
+    if is_numeric(entries, codes):
+        return not (is_blank(entries.head(100)).all() and is_blank(entries).all())
+    if not may_be_text(entries):
         return False
     # An assay may be below its limit more often than not.
-    rest = entries[
-        ~cells.as_text(entries).str.fullmatch(cells.LIMIT_WORDS, case=False).to_numpy(bool)
-    ]
+    rest = entries[~as_text(entries).str.fullmatch(LIMIT_WORDS, case=False).to_numpy(bool)]
     return len(rest) < len(entries) and _holds_numbers(rest, codes)
 
 
@@ -57,9 +68,9 @@ def read_marker(
     name, codes = str(entries.name), layout.codes(str(entries.name))
     limit, side = _declared_limits(entries, layout, decimal)
     typed = entries.astype(object).mask(side != 0, None) if side.any() else entries
-    values, censored, _ = cells.read_numbers(typed, decimal=decimal, codes=codes)
-    if cells.may_be_text(typed):
-        _check_not_detected(typed[np.isnan(values)], cells.as_words(codes))
+    values, censored, _ = read_numbers(typed, decimal=decimal, codes=codes)
+    if may_be_text(typed):
+        _check_not_detected(typed[np.isnan(values)], as_words(codes))
     values[side != 0], censored[side != 0] = limit[side != 0], side[side != 0]
     lower, upper = layout.bounds.get(name, (None, None))
     for bound, beyond, where in (
@@ -67,8 +78,8 @@ def read_marker(
         (upper, np.greater, "above its upper"),
     ):
         if bound is not None and (outside := beyond(values, bound)).any():
-            raise cells.MaybeCode(
-                f"{cells.cell(entries, outside)}, {where} bound of {bound:g}. Correct the value or "
+            raise MaybeCode(
+                f"{cell(entries, outside)}, {where} bound of {bound:g}. Correct the value or "
                 "the bounds.",
                 values[outside][0],
             )
@@ -81,9 +92,9 @@ def _declared_limits(
     limit, side = np.zeros(len(entries)), np.zeros(len(entries), np.int8)
     for sign, declared in ((-1, layout.below), (1, layout.above)):
         for code, value in declared.get(str(entries.name), {}).items():
-            found = (cells.as_text(entries).str.lower() == code.lower()).to_numpy(bool)
+            found = (as_text(entries).str.lower() == code.lower()).to_numpy(bool)
             if np.isfinite(number := pd.to_numeric(code, errors="coerce")):
-                numbers = cells.parse_numbers(entries, decimal=decimal)
+                numbers = parse_numbers(entries, decimal=decimal)
                 found = (numbers.values == number) & (numbers.censored == 0)
             limit[found], side[found] = value, sign
     return limit, side
@@ -91,11 +102,11 @@ def _declared_limits(
 
 def _check_not_detected(absent: pd.Series, declared: list[str]) -> None:
     """To drop the lowest values as missing would bias a marker upward."""
-    text = cells.as_text(absent).str.lower()
+    text = as_text(absent).str.lower()
     doubtful = text.isin({"nd", "n.d."} - {code.lower() for code in declared}).to_numpy(bool)
     if doubtful.any():
-        raise cells.MaybeCode(
-            f"{cells.cell(absent, doubtful)}, which may mean not done or not detected. Empty the "
+        raise MaybeCode(
+            f"{cell(absent, doubtful)}, which may mean not done or not detected. Empty the "
             "cell, or write the limit as in <0.5.",
-            cells.as_text(absent[doubtful]).iloc[0],
+            as_text(absent[doubtful]).iloc[0],
         )

@@ -1,0 +1,1 @@
+"""One column's cells to labels, numbers or dates."""

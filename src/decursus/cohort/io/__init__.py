@@ -1,0 +1,1 @@
+"""Bytes to a frame, whose cells are still as they were typed."""

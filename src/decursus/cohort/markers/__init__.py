@@ -1,0 +1,1 @@
+"""What a marker's values are like: their scale, their support and their trend."""

@@ -1,0 +1,1 @@
+"""What in a cohort is likely a mistake: refused if it would distort a fit, or else noted."""

@@ -1,0 +1,1 @@
+"""A frame and its layout to a cohort's arrays."""
