@@ -18,7 +18,7 @@ from decursus.course.spd import model as spd
 from decursus.geometry.kernels import Kernel
 from decursus.geometry.layers import Layers
 from decursus.inference.density import Block, on_lanes
-from decursus.manifold import voxels
+from decursus.manifold.core import voxels
 
 HIGHEST = (jax.lax.Precision.HIGHEST,) * 2
 

@@ -21,7 +21,7 @@ from decursus.manifold import (
     group_test,
     merge_tests,
 )
-from decursus.manifold.permutation import TIE, relabel
+from decursus.manifold.inference.permutation import TIE, relabel
 
 slow = pytest.mark.slow
 DESIGNS = {"equal": [3] * 100, "unequal": UNEQUAL, "reversed": [2] * 25 + [5] * 75}

@@ -9,7 +9,7 @@ from tensors import tensor_study
 
 from decursus import manifold
 from decursus.geometry.columns import fold
-from decursus.manifold.inputs import read_visits
+from decursus.manifold.core.inputs import read_visits
 
 slow = partial(pytest.param, marks=pytest.mark.slow)
 VISITS = [3, 1, 2, 14, 3, 3, 2, 7, 3, 3]

@@ -6,6 +6,8 @@ import numpy as np
 
 type Tensor = Any  # a NumPy array, a JAX array or a tracer
 
+SHORT = 8  # terms of a sum that is written out: more would compile for longer than they save
+
 
 def namespace(*arrays: Tensor) -> Any:
     """`jax.numpy` if any of the arrays is JAX's, and otherwise NumPy."""
@@ -15,15 +17,9 @@ def namespace(*arrays: Tensor) -> Any:
 
 def total(x: Tensor) -> Tensor:
     """The sum over the leading axis. Short sums are written out, so that XLA fuses them."""
-    if 0 < len(x) <= 8:
+    if 0 < len(x) <= SHORT:
         return sum(x[1:], x[0])
     return x.sum(axis=0)
-
-
-def matmul(a: Tensor, b: Tensor) -> Tensor:
-    """`a @ b` in full precision. A GPU would otherwise round the factors to 10 bits."""
-    xp = namespace(a, b)
-    return a @ b if xp is np else xp.matmul(a, b, precision="highest")
 
 
 def apply(matrix: Tensor, vector: Tensor) -> Tensor:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decursus.base.arrays import Tensor, matmul, namespace, total
+from decursus.base.arrays import Tensor, namespace, total
+from decursus.geometry.algebra import matmul
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ import numpy as np
 from jax import lax
 from jax.tree_util import register_dataclass
 
-from decursus.base.arrays import Tensor, matmul, namespace
+from decursus.base.arrays import Tensor, namespace
+from decursus.geometry.algebra import matmul
 from decursus.geometry.kernels import Kernel
 
 POINTS = 512  # at a time in NumPy, so that their kernel values stay in the cache

@@ -10,9 +10,9 @@ from jax import lax
 
 from decursus.base.arrays import Tensor
 from decursus.base.errors import InputError
+from decursus.geometry.algebra import add_up, constants, dot, square
 from decursus.geometry.columns import UNFOLDED, Columns
-from decursus.geometry.small import constants
-from decursus.geometry.space import Space, add_up, dot, precision, square, working_type
+from decursus.geometry.space import Space, precision, working_type
 
 ITERATIONS = 200
 ROUNDING = 0.03  # the most that single precision can leave of the pull, on the worst matrices

@@ -16,8 +16,7 @@ from jax import lax
 from numpy.polynomial import Chebyshev, Polynomial
 
 from decursus.base.arrays import Tensor
-from decursus.geometry.small import stored
-from decursus.geometry.space import add_up, dot
+from decursus.geometry.algebra import add_up, dot, stored
 
 NEAR = (0.47, 2.12)  # eigenvalues for which polynomials stand in for log
 

@@ -13,13 +13,12 @@ from itertools import combinations
 from math import factorial, isqrt
 from operator import add
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from decursus.base.arrays import Tensor
-from decursus.geometry.space import dot
+from decursus.geometry.algebra import constants, dot, pick, stored
 
 ROUND = 0.1
 
@@ -41,21 +40,6 @@ def places(n: int) -> np.ndarray:
     table = np.zeros((n, n), int)
     table[rows, columns] = table[columns, rows] = np.arange(len(rows))
     return table
-
-
-def pick(array: Tensor, index: np.ndarray) -> Tensor:
-    """`array[index]`, without the checks that would be compiled for it."""
-    rest = tuple(range(1, array.ndim))
-    axes = lax.GatherDimensionNumbers(tuple(k + index.ndim - 1 for k in rest), (0,), (0,))
-    shape = (1, *array.shape[1:])
-    return lax.gather(
-        array, index[..., None].astype(np.int32), axes, shape, mode="promise_in_bounds"
-    )
-
-
-def constants(values: Tensor, like: Tensor) -> np.ndarray:
-    """Constants for the leading axis of an array like this one."""
-    return np.asarray(values, like.dtype).reshape(-1, *[1] * (like.ndim - 1))
 
 
 def sandwich(outer: Tensor, inner: Tensor) -> Tensor:
@@ -198,15 +182,6 @@ def _invariants(packed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     (x, y, z), u, v, w = (a[k][k] - mean for k in range(3)), a[0][1], a[0][2], a[1][2]
     p = (x * x + y * y + z * z) / 2 + u * u + v * v + w * w
     return mean, p, x * (y * z - w * w) - u * (u * z - 2 * v * w) - v * v * y
-
-
-@jax.custom_jvp
-def stored(value: Tensor) -> Tensor:
-    """The value, computed once. XLA would repeat a sum for each entry, but not a division."""
-    return value / (1 + 0 * value)
-
-
-stored.defjvp(lambda primals, tangents: (stored(*primals), *tangents))
 
 
 def _combine(x: Tensor, one: Tensor, first: Tensor, second: Tensor) -> Tensor:

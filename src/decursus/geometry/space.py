@@ -13,10 +13,9 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import reduce, wraps
+from functools import wraps
 from inspect import signature
-from operator import add
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -25,6 +24,7 @@ import numpy as np
 from decursus.base.arrays import Tensor, namespace
 from decursus.base.errors import InputError
 from decursus.base.runtime import check_not_forked
+from decursus.geometry.algebra import dot, length
 
 
 def working_type(*arrays: Tensor) -> np.dtype:
@@ -193,26 +193,3 @@ def _faults(space: Space, array: Tensor) -> dict[str, Tensor]:
     gap = jnp.isnan(array).any(axis=own)
     faults |= {"infinite": jnp.isinf(array).any(axis=own)}
     return {name: wrong & ~gap for name, wrong in faults.items()}
-
-
-def dot(a: Any, b: Any) -> Tensor:
-    """Σ_k a[k] b[k]. Short sums are written out, so that XLA makes one loop of them."""
-    if len(a) > 8:
-        return (a * b).sum(axis=0)
-    return reduce(add, [u * v for u, v in zip(a, b, strict=True)])
-
-
-def add_up(values: Tensor, axis: int) -> Tensor:
-    """A long sum. The selection changes nothing, but stops XLA from fusing into a slower kernel."""
-    return jnp.where(jnp.isnan(values), jnp.nan, values).sum(axis=axis)
-
-
-def square(a: Tensor) -> Tensor:
-    """Σ_k a[k]²."""
-    return dot(a, a)
-
-
-def length(coordinates: Tensor) -> Any:
-    """The Euclidean norm, with a gradient of zero at zero."""
-    squared = square(coordinates)
-    return jnp.where(squared == 0, 0, jnp.sqrt(jnp.where(squared == 0, 1, squared)))

@@ -7,7 +7,7 @@ import numpy as np
 
 from decursus.base.arrays import Tensor, total
 from decursus.geometry import symmetric
-from decursus.geometry.small import constants
+from decursus.geometry.algebra import constants
 from decursus.geometry.space import Space
 
 

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from decursus.base.arrays import Tensor
-from decursus.geometry.space import Space, dot, length
+from decursus.geometry.algebra import dot, length
+from decursus.geometry.space import Space
 
 
 @dataclass(frozen=True)

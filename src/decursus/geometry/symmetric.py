@@ -12,8 +12,8 @@ from jax import lax
 
 from decursus.base.arrays import Tensor
 from decursus.geometry import small
-from decursus.geometry.small import identity, pick, places, positions, size
-from decursus.geometry.space import dot
+from decursus.geometry.algebra import dot, pick
+from decursus.geometry.small import identity, places, positions, size
 
 type Function = Callable[[Tensor], Tensor]
 

@@ -6,19 +6,19 @@ from decursus.geometry.mean import frechet_mean
 from decursus.geometry.space import Space
 from decursus.geometry.spd import SPD
 from decursus.geometry.sphere import Sphere
-from decursus.manifold.cramer import cramer_test
-from decursus.manifold.effects import (
+from decursus.manifold.core.voxels import ConvergenceWarning
+from decursus.manifold.inference.cramer import cramer_test
+from decursus.manifold.inference.effects import (
     GroupComparison,
     SubjectEffects,
     compare_groups,
     subject_effects,
 )
-from decursus.manifold.groups import group_test
-from decursus.manifold.linear import LinearMixedFit, fit_linear_mixed
-from decursus.manifold.mglm import MGLMFit, fit_mglm
-from decursus.manifold.nonlinear import NonlinearMixedFit, fit_nonlinear_mixed
-from decursus.manifold.permutation import PermutationTest, family_wise, fdr, merge_tests
-from decursus.manifold.voxels import ConvergenceWarning
+from decursus.manifold.inference.groups import group_test
+from decursus.manifold.inference.permutation import PermutationTest, family_wise, fdr, merge_tests
+from decursus.manifold.models.linear import LinearMixedFit, fit_linear_mixed
+from decursus.manifold.models.mglm import MGLMFit, fit_mglm
+from decursus.manifold.models.nonlinear import NonlinearMixedFit, fit_nonlinear_mixed
 
 __all__ = [
     "SPD",

@@ -7,12 +7,12 @@ import numpy as np
 
 from decursus.base.arrays import Tensor
 from decursus.base.errors import InputError
-from decursus.geometry.space import Space, dot, length
-from decursus.manifold.algebra import ratio
-from decursus.manifold.centring import Centred, Development, centre, develop
-from decursus.manifold.inputs import Visits, read_times, read_visits, varies_within
-from decursus.manifold.lines import Times, change_statistic
-from decursus.manifold.voxels import Scans
+from decursus.geometry.algebra import dot, length, ratio
+from decursus.geometry.space import Space
+from decursus.manifold.core.centring import Centred, Development, centre, develop
+from decursus.manifold.core.inputs import Visits, read_times, read_visits, varies_within
+from decursus.manifold.core.lines import Times, change_statistic
+from decursus.manifold.core.voxels import Scans
 
 
 class Trend(NamedTuple):

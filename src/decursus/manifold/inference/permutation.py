@@ -10,8 +10,8 @@ from scipy.stats import false_discovery_control
 
 from decursus.base.arrays import Tensor
 from decursus.base.errors import InputError
-from decursus.manifold.inputs import read_labels
-from decursus.manifold.voxels import Output
+from decursus.manifold.core.inputs import read_labels
+from decursus.manifold.core.voxels import Output
 
 TIE = 1e-4  # scores this close differ by rounding, as for a labelling and its mirror image
 

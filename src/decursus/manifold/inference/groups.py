@@ -6,12 +6,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from decursus.base.arrays import Tensor, total
+from decursus.geometry.algebra import pooled, ratio, square
 from decursus.geometry.euclidean import Euclidean
-from decursus.geometry.space import Space, square
-from decursus.manifold.algebra import pooled, ratio
-from decursus.manifold.inputs import Scale, check_rank, read_images, read_numbers
-from decursus.manifold.lines import effective_dimension
-from decursus.manifold.permutation import (
+from decursus.geometry.space import Space
+from decursus.manifold.core.inputs import Scale, check_rank, read_images, read_numbers
+from decursus.manifold.core.lines import effective_dimension
+from decursus.manifold.core.voxels import Output, Scans, Task, over_voxels
+from decursus.manifold.inference.permutation import (
     PermutationTest,
     conclude,
     normal_score,
@@ -19,7 +20,6 @@ from decursus.manifold.permutation import (
     relabel,
     tally,
 )
-from decursus.manifold.voxels import Output, Scans, Task, over_voxels
 
 
 def group_test(

@@ -14,22 +14,25 @@ import jax.numpy as jnp
 from jax import lax
 
 from decursus.base.arrays import Tensor, total
-from decursus.geometry.small import constants, pick, places, positions
-from decursus.geometry.space import dot, square
-from decursus.geometry.symmetric import upper
-from decursus.manifold.algebra import (
+from decursus.geometry.algebra import (
     cholesky,
+    constants,
     diagonal,
+    dot,
+    eye,
     gram,
-    identity,
     inverse,
     outer,
+    pick,
     pooled,
     product,
     ratio,
+    square,
     whitener,
 )
-from decursus.manifold.rows import Leftover, Rows
+from decursus.geometry.small import places, positions
+from decursus.geometry.symmetric import upper
+from decursus.manifold.models.rows import Leftover, Rows
 
 ITERATIONS = 150
 PENALTY = 0.25  # on log det: Chung et al. (2015) keep variances off zero in this way
@@ -56,7 +59,7 @@ class _Whitened(NamedTuple):
 
 def _whiten(rows: Rows, root: Tensor) -> _Whitened:
     random = product(rows.random, root[:, :, None])
-    turn = whitener(outer(random) + identity(random), 1)
+    turn = whitener(outer(random) + eye(random), 1)
     return _Whitened(*(product(turn, each) for each in (random, rows.fixed, rows.values)))
 
 
@@ -101,14 +104,14 @@ def _scoring(
     straight = moments[at[a[:, None], a], at[b[:, None], b]]
     crossed = moments[at[a[:, None], b], at[b[:, None], a]]
     information = (straight + crossed) / 2 - expected * expected[:, None] * (dim / count)
-    information = twice * (twice[:, None] * information * (dim / 2) + penalty * identity(moments))
+    information = twice * (twice[:, None] * information * (dim / 2) + penalty * eye(moments))
     step = dot(inverse(information), score)
 
     change = pick(step, at)
     middle = (change[0, 0] + change[-1, -1]) / 2
     radius = jnp.sqrt((change[0, 0] - middle) ** 2 + (q - 1) * change[0, -1] ** 2)
     gain = 1 / jnp.maximum(1 / relax, jnp.maximum((radius - middle) / 0.8, (radius + middle) / 20))
-    root = product(root, cholesky(identity(change) + gain * change, 0.1))
+    root = product(root, cholesky(eye(change) + gain * change, 0.1))
     return Model(coefficients, root, noise), dot(step, score)
 
 
@@ -124,7 +127,7 @@ def _start(rows: Rows, left: Leftover) -> Model:
     )
     noise = jnp.maximum(noise, left.floor)
     excess = jnp.maximum(squares / noise - count, count / 5)
-    return Model(coefficients, jnp.sqrt(ratio(excess, weights)) * identity(weights), noise)
+    return Model(coefficients, jnp.sqrt(ratio(excess, weights)) * eye(weights), noise)
 
 
 def estimate(rows: Rows, left: Leftover, *, penalised: bool) -> tuple[Model, Tensor]:
@@ -157,7 +160,7 @@ def predict(rows: Rows, model: Model) -> tuple[Tensor, Tensor]:
     """The posterior mean (effects, dim, subjects, voxels) and covariance of (a_i, b_i)."""
     white, root = _whiten(rows, model.root), model.root[:, :, None]
     mean = product(root, gram(white.random, white.residuals(model.coefficients)))
-    unexplained = (identity(root) - gram(white.random, white.random)) * model.noise
+    unexplained = (eye(root) - gram(white.random, white.random)) * model.noise
     return mean, product(product(root, unexplained), root.swapaxes(0, 1))
 
 

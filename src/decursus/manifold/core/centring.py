@@ -5,11 +5,11 @@ from typing import NamedTuple
 import jax.numpy as jnp
 
 from decursus.base.arrays import Tensor, total
+from decursus.geometry.algebra import pooled, ratio, square
 from decursus.geometry.columns import Columns
 from decursus.geometry.mean import average, descend, locate
-from decursus.geometry.space import Space, square
-from decursus.manifold.algebra import pooled, ratio
-from decursus.manifold.voxels import Scans
+from decursus.geometry.space import Space
+from decursus.manifold.core.voxels import Scans
 
 
 class Centred(NamedTuple):

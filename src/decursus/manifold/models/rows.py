@@ -10,14 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from decursus.base.arrays import Tensor, total
-from decursus.geometry.space import square
-from decursus.manifold.algebra import (
-    gram,
-    inverse,
-    pooled,
-    product,
-)
-from decursus.manifold.lines import Times
+from decursus.geometry.algebra import gram, inverse, pooled, product, square
+from decursus.manifold.core.lines import Times
 
 
 class Rows(NamedTuple):

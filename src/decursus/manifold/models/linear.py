@@ -8,11 +8,10 @@ import numpy as np
 
 from decursus.base.arrays import Tensor, total
 from decursus.base.errors import InputError
-from decursus.geometry.space import Space, dot, square
-from decursus.manifold import variance
-from decursus.manifold.algebra import diagonal, gram, inverse, pooled, product, ratio
-from decursus.manifold.centring import Centred, Development, centre, develop, misfit
-from decursus.manifold.inputs import (
+from decursus.geometry.algebra import diagonal, dot, gram, inverse, pooled, product, ratio, square
+from decursus.geometry.space import Space
+from decursus.manifold.core.centring import Centred, Development, centre, develop, misfit
+from decursus.manifold.core.inputs import (
     Images,
     Invalid,
     Scale,
@@ -23,10 +22,11 @@ from decursus.manifold.inputs import (
     read_visits,
     varies_within,
 )
-from decursus.manifold.lines import Times
-from decursus.manifold.paths import check_voxels, find, follow, recall, remember, spread_over
-from decursus.manifold.rows import level_design, magnitude, reduce, span
-from decursus.manifold.voxels import Output, Scans, Task, over_voxels
+from decursus.manifold.core.lines import Times
+from decursus.manifold.core.voxels import Output, Scans, Task, over_voxels
+from decursus.manifold.models import variance
+from decursus.manifold.models.paths import check_voxels, find, follow, recall, remember, spread_over
+from decursus.manifold.models.rows import level_design, magnitude, reduce, span
 
 
 class _Settings(NamedTuple):

@@ -7,10 +7,9 @@ import numpy as np
 from scipy.special import fdtrc
 
 from decursus.base.arrays import Tensor, total
+from decursus.geometry.algebra import dot, pooled, ratio, square
 from decursus.geometry.columns import Columns
 from decursus.geometry.mean import average
-from decursus.geometry.space import dot, square
-from decursus.manifold.algebra import pooled, ratio
 
 
 class Times(NamedTuple):

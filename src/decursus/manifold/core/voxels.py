@@ -14,11 +14,11 @@ import numpy as np
 from decursus.base.arrays import Tensor
 from decursus.base.errors import InputError
 from decursus.base.progress import progress
+from decursus.geometry.algebra import constants
 from decursus.geometry.columns import UNFOLDED, Columns
-from decursus.geometry.small import constants
 from decursus.geometry.space import Space, precision
 from decursus.inference.blocks import in_parallel
-from decursus.manifold.inputs import Images
+from decursus.manifold.core.inputs import Images
 
 CPU_BLOCK, WIDEST = 2**18, 128  # numbers in a block that stays in cache, and its most voxels
 GPU_BLOCK = 2**25

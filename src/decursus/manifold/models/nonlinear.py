@@ -8,11 +8,10 @@ import numpy as np
 
 from decursus.base.arrays import Tensor, total
 from decursus.base.errors import InputError
-from decursus.geometry.space import Space, dot, square
-from decursus.manifold import variance
-from decursus.manifold.algebra import pooled, ratio
-from decursus.manifold.centring import misfit
-from decursus.manifold.inputs import (
+from decursus.geometry.algebra import dot, pooled, ratio, square
+from decursus.geometry.space import Space
+from decursus.manifold.core.centring import misfit
+from decursus.manifold.core.inputs import (
     Images,
     Invalid,
     Scale,
@@ -21,11 +20,12 @@ from decursus.manifold.inputs import (
     read_times,
     read_visits,
 )
-from decursus.manifold.lines import Times, change_p
-from decursus.manifold.paths import check_voxels, find, follow, recall, remember, spread_over
-from decursus.manifold.rows import level_design, magnitude, reduce, span
-from decursus.manifold.trend import Trend, find_trend, read_follow_up
-from decursus.manifold.voxels import Output, Scans, Task, over_voxels
+from decursus.manifold.core.lines import Times, change_p
+from decursus.manifold.core.trend import Trend, find_trend, read_follow_up
+from decursus.manifold.core.voxels import Output, Scans, Task, over_voxels
+from decursus.manifold.models import variance
+from decursus.manifold.models.paths import check_voxels, find, follow, recall, remember, spread_over
+from decursus.manifold.models.rows import level_design, magnitude, reduce, span
 
 BORROWED = 4  # degrees of freedom that the noise across the trend may lend to that along it
 

@@ -8,10 +8,11 @@ import numpy as np
 from jax import lax
 
 from decursus.base.arrays import Tensor
-from decursus.geometry.space import Space, add_up, length
-from decursus.manifold.algebra import ratio
-from decursus.manifold.inputs import Invalid, by_subject, read_images, read_visits
-from decursus.manifold.permutation import (
+from decursus.geometry.algebra import add_up, length, ratio
+from decursus.geometry.space import Space
+from decursus.manifold.core.inputs import Invalid, by_subject, read_images, read_visits
+from decursus.manifold.core.voxels import Output, Scans, Task, on_cpu, over_voxels
+from decursus.manifold.inference.permutation import (
     PermutationTest,
     conclude,
     normal_score,
@@ -19,7 +20,6 @@ from decursus.manifold.permutation import (
     relabel,
     tally,
 )
-from decursus.manifold.voxels import Output, Scans, Task, on_cpu, over_voxels
 
 PAIRS = 2**13  # distances taken at once, to stay in cache
 BAND = 64  # columns in one matrix product

@@ -12,8 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from decursus.geometry.space import Space
-from decursus.manifold.groups import group_test
-from decursus.manifold.inputs import (
+from decursus.manifold.core.inputs import (
     Invalid,
     Scale,
     by_subject,
@@ -21,10 +20,11 @@ from decursus.manifold.inputs import (
     read_numbers,
     read_visits,
 )
-from decursus.manifold.lines import change_p
-from decursus.manifold.permutation import PermutationTest, read_groups
-from decursus.manifold.trend import find_trend, read_follow_up
-from decursus.manifold.voxels import Output, Scans, Task, over_voxels
+from decursus.manifold.core.lines import change_p
+from decursus.manifold.core.trend import find_trend, read_follow_up
+from decursus.manifold.core.voxels import Output, Scans, Task, over_voxels
+from decursus.manifold.inference.groups import group_test
+from decursus.manifold.inference.permutation import PermutationTest, read_groups
 
 BRIEF = 1 / 50  # of the median Σ(t − t̄)²: a slope from less, such as a rescan's, is only noise
 

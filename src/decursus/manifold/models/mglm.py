@@ -9,12 +9,12 @@ import numpy as np
 from jax import lax
 
 from decursus.base.arrays import Tensor, total
-from decursus.geometry.space import Space, dot
-from decursus.manifold.algebra import diagonal, inverse, pooled, product
-from decursus.manifold.centring import centre, misfit, tolerance
-from decursus.manifold.inputs import Invalid, Scale, check_rank, read_images, read_numbers
-from decursus.manifold.paths import spread_over
-from decursus.manifold.voxels import Output, Scans, Task, over_voxels
+from decursus.geometry.algebra import diagonal, dot, inverse, pooled, product
+from decursus.geometry.space import Space
+from decursus.manifold.core.centring import centre, misfit, tolerance
+from decursus.manifold.core.inputs import Invalid, Scale, check_rank, read_images, read_numbers
+from decursus.manifold.core.voxels import Output, Scans, Task, over_voxels
+from decursus.manifold.models.paths import spread_over
 
 ITERATIONS = 200
 

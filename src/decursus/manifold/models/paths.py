@@ -9,7 +9,7 @@ import pandas as pd
 from decursus.base.arrays import Tensor
 from decursus.base.errors import InputError, unknown
 from decursus.geometry.space import Space
-from decursus.manifold.inputs import Images
+from decursus.manifold.core.inputs import Images
 
 
 def find(ids: np.ndarray, subject: Any, count: int) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""What models and tests share: checked inputs, blocks of voxels, means and trends."""
