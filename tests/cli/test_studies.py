@@ -51,6 +51,9 @@ def test_a_fit_to_adni_forecasts_from_its_own_visits(run, adni):
     code, _, notes = run("forecast fit/model.json fit/visits.csv --ahead 1 -o ahead.csv")
     assert code == 0 and not notes
     assert set(pd.read_csv("ahead.csv").marker) == {"ADAS13", "Ventricles_ICV", "Diagnosis"}
+    assert run(f"tadpole D1_D2.csv {QUICK} -o fit")[0] == 0
+    left = {path.name for path in Path("fit").glob("[!.]*")}
+    assert left == {"model.json", "submission.csv", "visits.csv"}  # the rest described that fit
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ from simulated import ONSET
 
 import decursus as dc
 from decursus import report
-from decursus.report.canvas import marker_label
+from decursus.report.labels import marker_label
 from decursus.studies.checks import curves
 
 

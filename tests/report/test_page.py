@@ -24,6 +24,10 @@ TIME, GROUP, UNIT = "<i>$t_$", "<u>$^$", "</text>$_$"
 SECTIONS = "cohort course order curves realigned subjects effects predictive residual traces"
 
 
+def rendered(model, table):
+    return render_report(model, model.read(table), title="", ids=False).html
+
+
 @pytest.fixture(scope="module")
 def odd():
     """Subject 0 has no values, a row of 1 has no time, and 2 has a repeated row and a twin."""
@@ -139,15 +143,14 @@ def test_the_methods_name_each_part_that_is_on(model, part):
 @pytest.mark.slow
 def test_the_page_stops_growing_with_the_cohort(model):
     sizes = [
-        len(render_report(model, model.simulate(subjects=n, visits=3)).html.encode())
-        for n in (2000, 100_000)
+        len(rendered(model, model.simulate(subjects=n, visits=3)).encode()) for n in (2000, 100_000)
     ]
     assert sizes[1] < min(1.1 * sizes[0], 5e6)
 
 
 def test_a_model_without_a_record_has_a_report_for_one_visit(model, table):
     imported = dc.Model(replace(model.fitted, root=model.fitted.root[:, :0]), None)
-    page = render_report(imported, table[:1]).html
+    page = rendered(imported, table[:1])
     assert "estimated by other software" in page
     assert "figure-traces" not in page
     assert not re.search(r"\bnan\b", page)
@@ -177,7 +180,7 @@ def test_failed_checks_reach_the_user_and_are_computed_once(
     assert re.search(r"Warning: Residual check: Fails for [^.]*y1.*r\.html", caplog.text)
 
     check = Mock(return_value=checks["predictive"])
-    monkeypatch.setattr("decursus.report.page.predictive_check", check)
+    monkeypatch.setattr("decursus.report.page.predictive", check)
     show_fit(model, write_fit(tmp_path, model, model.read(noisy), title="noisy"), tmp_path)
     out, error = capsys.readouterr()
     assert re.search(r"Predictive check: Fails for [^.]*y1", out) and check.call_count == 1

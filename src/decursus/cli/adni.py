@@ -2,44 +2,35 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Typer
 
+import decursus as dc
 from decursus.base.files import write_table
-from decursus.cli.arguments import OutputFolder, Seed, items, with_groups
+from decursus.cli.arguments import DateOrder, Folds, Group, OutputFolder, Seed, option, with_groups
 from decursus.cli.fit import FitOptions
+from decursus.cli.notations import Names
 from decursus.cli.output import FIT_FILES, results_in, show_fit, show_notes, write_fit
 
 adni = Typer(
-    name="adni",
-    help="Work on ADNIMERGE or a TADPOLE table, as downloaded.",
-    no_args_is_help=True,
-    rich_markup_mode=None,
+    name="adni", help="Work on ADNIMERGE or a TADPOLE table, as downloaded.", no_args_is_help=True
 )
 
 AdniTable = Annotated[Path, Argument(metavar="TABLE", help="ADNIMERGE.csv or TADPOLE_D1_D2.csv.")]
-DateOrder = Annotated[str | None, Option(metavar="dmy|mdy", help="To settle 03/04/2020.")]
 
 
 @dataclass(frozen=True)
-class AdniOptions:
+class AdniOptions(Group):
     """What `read_adni` takes."""
 
     select: Annotated[
-        str | None, Option(metavar="all|amyloid|alzheimer", help="Whom to fit. [default: all]")
+        str | None, option("all|amyloid|alzheimer", "Whom to fit. [default: all]")
     ] = None
     markers: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN,...", help="Volumes are divided by ICV, and Diagnosis is DX."),
+        Names, option("COLUMN,...", "Volumes are divided by ICV, and Diagnosis is DX.")
     ] = None
-    covariates: Annotated[
-        list[str] | None, Option(metavar="COLUMN,...", help="Such as PTGENDER,APOE4.")
-    ] = None
-
-    def keywords(self) -> dict[str, Any]:
-        names = {"markers": items(self.markers), "covariates": items(self.covariates)}
-        return {name: x for name, x in (names | {"select": self.select}).items() if x}
+    covariates: Annotated[Names, option("COLUMN,...", "Such as PTGENDER,APOE4.")] = None
 
 
 @adni.command()
@@ -55,8 +46,6 @@ def fit(
 
     Writes what `decursus fit` writes, and visits.csv for forecast and trial to read.
     """
-    import decursus as dc
-
     keywords = options.keywords()
     with results_in(output, [*FIT_FILES, "visits.csv"], table).publish() as folder:
         cohort = dc.read_adni(table, date_order=date_order, **reader.keywords())
@@ -72,7 +61,7 @@ def fit(
 def table1(
     table: AdniTable,
     output: OutputFolder,
-    folds: Annotated[int, Option(help="Groups of subjects, each held out once.")] = 5,
+    folds: Folds = 5,
     date_order: DateOrder = None,
     seed: Seed = 0,
 ) -> None:
@@ -83,7 +72,7 @@ def table1(
     from decursus.studies.adni import gruffaz
 
     with results_in(output, ["table1.csv"], table).publish() as folder:
-        cohort = gruffaz.table_cohort(table, date_order=date_order)
+        cohort = dc.read_adni(table, date_order=date_order, **gruffaz.TABLE_COHORT)
         show_notes(cohort.notes)
         errors, doubts = gruffaz.table_1(cohort, folds=folds, seed=seed)
         write_table(errors, folder / "table1.csv")

@@ -1,7 +1,7 @@
 """The commands, gathered.
 
-To add one, write a module and list it in `COMMANDS`. Import the library inside the command's
-function, so that `--help` waits for neither JAX nor pandas.
+To add one, write a module and list it in `COMMANDS`. `decursus` loads its names on first use.
+Import anything else that needs JAX or pandas inside the command, so that `--help` is quick.
 """
 
 import logging

@@ -1,7 +1,6 @@
-"""Arguments that commands share, and the small notations inside them."""
+"""Arguments that commands share, and groups of them."""
 
 import inspect
-import math
 from collections.abc import Callable
 from dataclasses import is_dataclass
 from functools import wraps
@@ -10,7 +9,13 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from decursus.base.errors import InputError
+from decursus.cli.notations import items
+
+
+def option(metavar: str, description: str, **more: Any) -> object:
+    """`Option`, short enough for a parameter to fit on a line."""
+    return Option(metavar=metavar, help=description, **more)
+
 
 Table = Annotated[
     Path, Argument(metavar="TABLE", help="Visits: CSV, TSV, Excel, Parquet, SPSS, Stata or SAS.")
@@ -19,11 +24,17 @@ ModelFile = Annotated[Path, Argument(metavar="MODEL", help="The model.json that 
 OutputFile = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The CSV to write.")]
 OutputFolder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Where results go.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
+Folds = Annotated[int, Option(help="Groups of subjects, each held out once.")]
+DateOrder = Annotated[str | None, option("dmy|mdy", "To settle 03/04/2020.")]
 
 
-def option(metavar: str, description: str, **more: Any) -> object:
-    """`Option`, short enough for a field of a group to fit on a line."""
-    return Option(metavar=metavar, help=description, **more)
+class Group:
+    """A dataclass of options that are named as the library's keywords."""
+
+    def keywords(self) -> dict[str, Any]:
+        """Those that were given. The library has the defaults of the others."""
+        given = {name: items(x) if isinstance(x, list) else x for name, x in vars(self).items()}
+        return {name: value for name, value in given.items() if value not in (None, [])}
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -46,29 +57,3 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return run
-
-
-def items(given: list[str] | None) -> list[str]:
-    """The entries of an option that may be repeated or separated by commas."""
-    return [item.strip() for each in given or [] for item in each.split(",") if item.strip()]
-
-
-def pairs(given: list[str] | None, example: str) -> dict[str, str]:
-    """Entries of the form NAME=VALUE."""
-    found: dict[str, str] = {}
-    for item in items(given):
-        name, _, value = (part.strip() for part in item.rpartition("="))
-        if not name or not value or name in found:
-            raise InputError(f"Cannot use {item!r}. Give each name once, as in {example}.")
-        found[name] = value
-    return found
-
-
-def number(text: str, example: str) -> float:
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise InputError(f"{text!r} is not a number. Write it as in {example}.")
-    return value

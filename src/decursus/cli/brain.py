@@ -11,9 +11,10 @@ import typer
 from typer import Argument, Option
 
 from decursus.base.extras import require
-from decursus.cli.arguments import OutputFolder, Seed, items, option, with_groups
+from decursus.cli.arguments import OutputFolder, Seed, option, with_groups
+from decursus.cli.notations import items, missing_codes
 from decursus.cli.output import Ids, show_notes
-from decursus.cli.reader import FileOptions, missing_codes
+from decursus.cli.reader import FileOptions
 
 if TYPE_CHECKING:
     from decursus.imaging import Results, Scans
@@ -55,9 +56,8 @@ class ListOptions(FileOptions, _Columns):
     def read(self, source: Path) -> Scans:
         from decursus.imaging import read_scans
 
-        options: dict[str, Any] = (
-            asdict(self) | self.keywords() | {"missing": missing_codes(items(self.missing))}
-        )
+        options = self.keywords()  # without those that were not given
+        options["missing"] = missing_codes(items(self.missing))
         scans = read_scans(source, **options)
         show_notes(scans.notes)
         return scans

@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+import decursus as dc
 from decursus.base.files import write_table
 from decursus.cli.arguments import OutputFolder, Seed
 from decursus.cli.output import FIT_FILES, results_in, show_fit, write_fit
@@ -13,7 +14,6 @@ VISITS, FORECAST = "simulated-visits.csv", "simulated-forecast.csv"
 
 def demo(output: OutputFolder = Path("demo"), seed: Seed = 0) -> None:
     """Fit and forecast a simulated Alzheimer-like cohort."""
-    import decursus as dc
     from decursus.course.demo import demo_cohort
 
     results = results_in(output, [*FIT_FILES, VISITS, FORECAST])

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from decursus.base.errors import unknown
-from decursus.cli.arguments import OutputFolder, Seed, Table, items, number, pairs, with_groups
+from decursus.cli.arguments import OutputFolder, Seed, Table, with_groups
+from decursus.cli.notations import items, number, pairs
 from decursus.cli.output import FIT_FILES, Ids, results_in, show_fit, write_fit
 from decursus.cli.reader import ReaderOptions
 

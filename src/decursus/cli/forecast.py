@@ -6,31 +6,21 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+import decursus as dc
 from decursus.base.errors import InputError
 from decursus.base.files import atomic, protect_inputs, write_table
-from decursus.cli.arguments import (
-    ModelFile,
-    OutputFile,
-    Seed,
-    Table,
-    items,
-    number,
-    pairs,
-    with_groups,
-)
+from decursus.cli.arguments import ModelFile, OutputFile, Seed, Table, option, with_groups
+from decursus.cli.notations import Names, items, named_numbers, number
 from decursus.cli.output import Ids, show_notes
 from decursus.cli.reader import FileOptions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from decursus import Cohort, Model
-
 Ahead = Annotated[
-    list[str] | None,
-    Option(metavar="TIME,...", help="After each subject's last visit, in the model's unit."),
+    Names, option("TIME,...", "After each subject's last visit, in the model's unit.")
 ]
-At = Annotated[Path | None, Option(metavar="FILE", help="A table of subjects and times.")]
+At = Annotated[Path | None, option("FILE", "A table of subjects and times.")]
 Level = Annotated[float, Option(help="The share of measurements that an interval should hold.")]
 
 
@@ -39,14 +29,13 @@ class ChartOptions:
     """The chart of one subject."""
 
     chart: Annotated[
-        Path | None, Option(metavar="FILE", help="Also draw one subject, as .png, .svg or .pdf.")
+        Path | None, option("FILE", "Also draw one subject, as .png, .svg or .pdf.")
     ] = None
     chart_subject: Annotated[
-        str | None, Option(metavar="ID", help="Whom to draw, if the table has several.")
+        str | None, option("ID", "Whom to draw, if the table has several.")
     ] = None
     threshold: Annotated[
-        list[str] | None,
-        Option(metavar="MARKER=VALUE,...", help="Draw when they will pass it, as in MMSE=24."),
+        Names, option("MARKER=VALUE,...", "Draw when they will pass it, as in MMSE=24.")
     ] = None
     ids: Ids = False
 
@@ -59,17 +48,17 @@ class ChartOptions:
             raise InputError("--chart and -o name the same file. Give each its own.")
 
     def draw(
-        self, model: Model, history: Cohort, steps: list[float], at: Path | None, seed: int
+        self, model: dc.Model, history: dc.Cohort, steps: list[float], at: Path | None, seed: int
     ) -> Figure:
         """As far as the subject's latest forecast."""
         from decursus.cohort import read_times
         from decursus.report.forecast import one_subject, plot_forecast
 
-        own, example = one_subject(history, self.chart_subject), "--threshold MMSE=24"
+        own = one_subject(history, self.chart_subject)
         if at:
             _, who, time = read_times(at, history)
             steps = list(time[history.ids[who] == own.ids[0]] - own.time[-1])
-        levels = {k: number(text, example) for k, text in pairs(self.threshold, example).items()}
+        levels = named_numbers(self.threshold, "--threshold MMSE=24")
         ahead = max((step for step in steps if step > 0), default=None)
         return plot_forecast(model, own, ahead=ahead, thresholds=levels, ids=self.ids, seed=seed)
 
@@ -88,7 +77,6 @@ def forecast(
     files: FileOptions,
 ) -> None:
     """Forecast the markers of old or new subjects, with intervals."""
-    import decursus as dc
     from decursus.course.predict.forecast import untimed
 
     steps = [number(text, "--ahead 1,2,5") for text in items(ahead)]
@@ -97,7 +85,7 @@ def forecast(
     drawing.check(output)
     protect_inputs(filter(None, [output, drawing.chart]), model_file, table, at)
     model = dc.load(model_file)
-    history = files.read_history(table, model.fitted.layout)
+    history = files.read_history(table, model)
     result = model.forecast(history, at=at, ahead=steps or None, level=level, seed=seed)
     show_notes(() if at else untimed(history))
     if drawing.chart:

@@ -3,29 +3,27 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
+import decursus as dc
 from decursus.base.files import write_table
-from decursus.cli.arguments import OutputFolder
-from decursus.cli.output import FIT_FILES, earlier_results, results_in, show_notes
+from decursus.cli.arguments import OutputFolder, option
+from decursus.cli.output import FIT_FILES, results_in, show_notes
 
 
 def import_leaspy(
     model_file: Annotated[Path, Argument(metavar="MODEL", help="The JSON file that Leaspy saved.")],
     output: OutputFolder,
     subjects: Annotated[
-        Path | None, Option(metavar="FILE", help="Its individual parameters, as CSV or JSON.")
+        Path | None, option("FILE", "Its individual parameters, as CSV or JSON.")
     ] = None,
 ) -> None:
     """Convert a model of Leaspy 1 or 2, for forecast, simulate and trial.
 
     Writes model.json and, with --subjects, subjects.csv.
     """
-    import decursus as dc
-
     files = ["model.json", "subjects.csv"] if subjects else ["model.json"]
-    earlier = earlier_results(output, FIT_FILES)
-    results = results_in(output, files, model_file, subjects, retire=earlier)
+    results = results_in(output, files, model_file, subjects, retire=FIT_FILES)
     model = dc.import_leaspy(model_file)
     with results.publish() as folder:
         model.save(folder / "model.json")

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+import decursus as dc
 from decursus.base.files import Claim, claim, write_table, write_text
 from decursus.cli.unrecorded import unrecorded_results
 
 if TYPE_CHECKING:
-    from decursus import Cohort, Model
     from decursus.report.page import Page
 
 FIT_FILES = ("model.json", "parameters.csv", "subjects.csv", "report.html")
@@ -27,26 +27,25 @@ def show_notes(notes: Iterable[str]) -> None:
 
 
 def results_in(
-    folder: Path, names: Iterable[str], *inputs: Path | None, retire: Iterable[str] = ()
+    folder: Path, names: Sequence[str], *inputs: Path | None, retire: Sequence[str] = ()
 ) -> Claim:
-    """Claim a command's output folder."""
-    return claim(folder, names, retire=retire, inputs=inputs, adopt=unrecorded_results(folder))
+    """Claim an output folder. If the first of `names` replaces a model, its files `retire`."""
+    stale = retire if (folder / names[0]).expanduser().exists() else ()
+    return claim(folder, names, retire=stale, inputs=inputs, adopt=unrecorded_results(folder))
 
 
-def earlier_results(folder: Path, names: Sequence[str]) -> list[str]:
-    """Files that describe the model about to be replaced, which is the first of `names`."""
-    return list(names) if (folder / names[0]).expanduser().exists() else []
-
-
-def write_fit(folder: Path, model: Model, cohort: Cohort, *, title: str, ids: bool = False) -> Page:
+def write_fit(
+    folder: Path, model: dc.Model, cohort: dc.Cohort, *, title: str, ids: bool = False
+) -> Page:
     """Write `FIT_FILES`, and return the report."""
     from decursus.course.predict.subjects import place
 
-    placement = place(model.fitted, model.read(cohort))
+    cohort = model.read(cohort)
+    placement = place(model.fitted, cohort)
     model.save(folder / "model.json")
     write_table(model.parameters.rename_axis("name"), folder / "parameters.csv")
     write_table(placement.table, folder / "subjects.csv")
-    with _uncollected():
+    with _without_garbage_collection():
         from decursus.report.page import render_report
 
         page = render_report(model, cohort, placement, title=title, ids=ids)
@@ -55,7 +54,7 @@ def write_fit(folder: Path, model: Model, cohort: Cohort, *, title: str, ids: bo
 
 
 @contextmanager
-def _uncollected() -> Iterator[None]:
+def _without_garbage_collection() -> Iterator[None]:
     """Figures make many small objects, and each sweep for garbage would walk all of JAX's too."""
     collecting = gc.isenabled()
     gc.disable()
@@ -66,7 +65,7 @@ def _uncollected() -> Iterator[None]:
             gc.enable()
 
 
-def show_fit(model: Model, page: Page, folder: Path) -> None:
+def show_fit(model: dc.Model, page: Page, folder: Path) -> None:
     print(model.summary(), "", *page.verdicts.values(), sep="\n")
     print(f"\nWrote {', '.join(FIT_FILES)} to {folder}.")
     if not model.converged:

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from typer import Option
 
+import decursus as dc
 from decursus.base.files import protect_inputs, write_table
-from decursus.cli.arguments import ModelFile, OutputFile, Seed, with_groups
+from decursus.cli.arguments import ModelFile, OutputFile, Seed, option, with_groups
 from decursus.cli.reader import FileOptions
 
 
@@ -21,17 +22,15 @@ def simulate(
         float | None, Option(help="Time between visits. [default: as in the fitted table]")
     ] = None,
     like: Annotated[
-        Path | None, Option(metavar="TABLE", help="Take visit times and covariates from here.")
+        Path | None, option("TABLE", "Take visit times and covariates from here.")
     ] = None,
     seed: Seed = 0,
     files: FileOptions,
 ) -> None:
     """Simulate a table of visits from a model."""
-    import decursus as dc
-
     protect_inputs([output], model_file, like)
     model = dc.load(model_file)
-    plan = files.read_history(like, model.fitted.layout) if like else None
+    plan = files.read_history(like, model) if like else None
     table = model.simulate(subjects=subjects, visits=visits, spacing=spacing, like=plan, seed=seed)
     write_table(table, output)
     print(f"Wrote {len(table):,} simulated visits to {output}.")

@@ -17,7 +17,9 @@ from scipy import ndimage
 from decursus.base.extras import require
 from decursus.imaging.core.grids import Grid
 from decursus.imaging.io.nifti import to_image
-from decursus.report.canvas import BLUE, label, panels, plain
+from decursus.report.canvas import label, panels
+from decursus.report.labels import plain
+from decursus.report.style import BLUE
 
 WIDE, HIGH = 5.6, 2.2  # inches of one map
 

@@ -4,25 +4,14 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from decursus.report.canvas import (
-    BLUE,
-    GREY,
-    INK,
-    RED,
-    Markers,
-    Style,
-    add_key,
-    chosen,
-    label,
-    marker_label,
-    panels,
-    since_label,
-    time_label,
-)
+from decursus.report.canvas import Markers, add_key, chosen, label, panels
+from decursus.report.labels import marker_label, since_label, time_label
+from decursus.report.style import BLUE, GREY, INK, RED, Style
 from decursus.studies.checks.percentiles import Check
 
 OBSERVED: Style = {"color": INK, "linewidth": 1, "marker": "o", "markersize": 2.5}
 OUTSIDE: Style = {"color": RED, "linestyle": "", "marker": "D", "markersize": 4.5}
+LOG_RATIO = 15  # of highest to lowest, past which the lower percentiles would lie on one another
 
 
 def plot_check(check: Check, *, markers: Markers = None) -> Figure:
@@ -48,7 +37,7 @@ def plot_check(check: Check, *, markers: Markers = None) -> Figure:
             plot.plot(x[bands.outside.nonzero()[1]], bands.observed[bands.outside], **OUTSIDE)
         low, high = plot.dataLim.intervaly
         skewed = not residual and layout.bounds.get(name, (None, None))[1] is None
-        if skewed and high > 15 * low > 0:  # the lower percentiles would lie on one another
+        if skewed and high > LOG_RATIO * low > 0:
             plot.set_yscale("log")
             plot.minorticks_off()
             plot.yaxis.set_major_locator(

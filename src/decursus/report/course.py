@@ -13,23 +13,9 @@ from decursus.course.model import Model
 from decursus.course.parts.effects import Effects
 from decursus.course.results.parameters import principal_sources
 from decursus.inference.density import on_lanes
-from decursus.report.canvas import (
-    BLUE,
-    GREY,
-    MID,
-    ORANGE,
-    PALE,
-    Markers,
-    Style,
-    add_key,
-    chosen,
-    label,
-    marker_label,
-    name_rows,
-    panels,
-    room_for,
-    since_label,
-)
+from decursus.report.canvas import Markers, add_key, chosen, label, name_rows, panels, room_for
+from decursus.report.labels import marker_label, since_label
+from decursus.report.style import BLUE, GREY, MID, ORANGE, PALE, Style
 from decursus.studies.checks import curves
 
 TYPICAL: Style = {"color": BLUE, "linewidth": 1.8}

@@ -9,18 +9,9 @@ from matplotlib.figure import Figure
 from decursus.base.errors import InputError
 from decursus.course.model import Model
 from decursus.course.results.parameters import parameter_table
-from decursus.report.canvas import (
-    BLUE,
-    GREY,
-    PALE,
-    Style,
-    add_key,
-    label,
-    name_rows,
-    panels,
-    room_for,
-    time_label,
-)
+from decursus.report.canvas import add_key, label, name_rows, panels, room_for
+from decursus.report.labels import time_label
+from decursus.report.style import BLUE, GREY, PALE, Style
 
 
 def plot_traces(model: Model) -> Figure:
@@ -55,7 +46,8 @@ def plot_effects(model: Model) -> Figure:
     table, frame, unit = model.effects, model.fitted.frame, model.fitted.layout.unit
     if table.empty:
         raise InputError("This model has no covariates. Name some in read_cohort, and fit again.")
-    names = ["time of first visit"] * frame.recruitment + list(frame.covariates.columns)
+    entry = ["time of first visit"] if frame.recruitment else []
+    names = [*entry, *frame.covariates.columns]
     size, rows = (4.4, 1.2 + 0.32 * len(names)), np.arange(len(names))
     figure, plots = panels(["Onset", "Pace"], size=size, names=room_for(names))
     scales = {"onset[": (0, f"later by ({unit})"), "pace[": (1, "multiplied by (ratio)")}

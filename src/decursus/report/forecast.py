@@ -15,28 +15,12 @@ from decursus.course.predict.forecast import summarise_draws
 from decursus.course.predict.simulation import draw_effects
 from decursus.course.predict.subjects import quantiles
 from decursus.inference.density import on_lanes
-from decursus.report.canvas import (
-    BLUE,
-    GREY,
-    INK,
-    LARGE,
-    MID,
-    ORANGE,
-    PALE,
-    Markers,
-    Style,
-    add_key,
-    chosen,
-    label,
-    marker_label,
-    panels,
-    plain,
-    set_title,
-    tick,
-    time_label,
-)
+from decursus.report.canvas import LARGE, Markers, add_key, chosen, label, panels, set_title
+from decursus.report.labels import marker_label, plain, tick, time_label
+from decursus.report.style import BLUE, GREY, INK, MID, ORANGE, PALE, Style
 from decursus.studies.checks.curves import shown
 
+POINTS = 61  # of a curve, which is enough for it to look smooth
 FAN = {0.95: PALE, 0.8: "#c6d9ec", 0.5: MID}
 STYLES: dict[str, Style] = {
     "measured": {"color": INK, "marker": "o", "markersize": 4, "linestyle": ""},
@@ -69,12 +53,12 @@ def plot_forecast(
         raise InputError(f"A chart needs one time after the last visit, such as 5, not {ahead}.")
     names = list(dict.fromkeys([*chosen(model.markers, markers), *(thresholds or {})]))
     passing = model.time_to(cohort, thresholds, seed=seed) if thresholds else None
-    future = cohort.time[-1] + np.linspace(0, ahead, 61)
-    whole = np.linspace(cohort.time[0], future[-1], 61)
+    future = cohort.time[-1] + np.linspace(0, ahead, POINTS)
+    whole = np.linspace(cohort.time[0], future[-1], POINTS)
     fan, typical = _fan(fitted, cohort, future, seed), _typical(fitted, cohort, whole)
 
     size = (8.0, 4.2) if len(names) == 1 else (LARGE[0] + 0.4, LARGE[1])
-    foot = f"Subject {plain(cohort.ids[0], 24)}. " * ids + FOOT
+    foot = f"Subject {plain(cohort.ids[0], 24)}. {FOOT}" if ids else FOOT
     figure, plots = panels(names, 2 if len(names) <= 4 else 3, key=True, size=size, foot=foot)
     for plot, name in zip(plots, names, strict=True):
         k = model.markers.index(name)
@@ -155,5 +139,5 @@ def _threshold(plot: Axes, passing: pd.Series, ahead: float) -> None:
         f"{x:z.{decimals}f}" if np.isfinite(x) else "never" if x > 0 else "always" for x in times
     )
     when = {"never": "never passes {}", "always": "always past {}"}.get(median, "passes {} at {}")
-    words = when.format(tick(level), median) + f" (90%: {lower} to {upper})" * (lower != upper)
-    set_title(plot, passing.name, words)
+    interval = f" (90%: {lower} to {upper})" if lower != upper else ""
+    set_title(plot, passing.name, when.format(tick(level), median) + interval)

@@ -1,13 +1,13 @@
 """report.html: one file, which needs no network and runs no script."""
 
 import logging
-from os import PathLike
 from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from decursus.base.files import write_text
+from decursus.base.files import StrPath, write_text
 from decursus.base.notes import anonymous
+from decursus.cohort import Cohort
 from decursus.course.model import History, Model
 from decursus.course.predict.subjects import Placement
 from decursus.course.results import summary
@@ -19,14 +19,13 @@ from decursus.report.subjects import (
     attendance,
     draw_realigned,
     draw_subjects,
-    measured,
     placed,
     plot_cohort,
     realigned,
 )
 from decursus.report.svg import inline
 from decursus.studies.checks.curves import order_of_change
-from decursus.studies.checks.percentiles import COPIES, Check, predictive_check, residuals_about
+from decursus.studies.checks.percentiles import COPIES, Check, measured, predictive, residual
 
 MOST_COURSES, MOST_DETAILS = 60, 8  # markers whose course is drawn, and that get the other plots
 
@@ -50,7 +49,7 @@ class Page(NamedTuple):
 
 
 def write_report(
-    path: str | PathLike,
+    path: StrPath,
     model: Model,
     history: History,
     *,
@@ -61,7 +60,7 @@ def write_report(
 
     Returns its "predictive" and "residual" checks. One that fails is also logged as a warning.
     """
-    page = render_report(model, history, title=title, ids=ids)
+    page = render_report(model, model.read(history), title=title, ids=ids)
     write_text(path, page.html)
     for kind in page.failed:
         logging.getLogger("decursus").warning("Warning: %s See %s.", page.verdicts[kind], path)
@@ -69,22 +68,14 @@ def write_report(
 
 
 def render_report(
-    model: Model,
-    history: History,
-    placement: Placement | None = None,
-    *,
-    title: str = "Disease course",
-    ids: bool = False,
+    model: Model, cohort: Cohort, placement: Placement | None = None, *, title: str, ids: bool
 ) -> Page:
-    """The report. With the `placement` of this history, it samples no posterior."""
-    fitted, cohort = model.fitted, model.read(history)
-    part, (subjects, draw) = placed(model, cohort, placement)
+    """Of a cohort that the model has read. With its `placement`, no posterior is sampled."""
+    fitted = model.fitted
+    part, (subjects, draw) = placed(fitted, cohort, placement)
     span = realigned(part, subjects)[1]
     order = order_of_change(fitted, times(fitted, span))
-    checks = {
-        "predictive": predictive_check(model, cohort),
-        "residual": residuals_about(fitted, part, draw),
-    }
+    checks = {"predictive": predictive(fitted, cohort), "residual": residual(fitted, part, draw)}
     courses, details = model.markers[:MOST_COURSES], measured(part)[:MOST_DETAILS]
     table, effects = model.parameters, model.effects
     drawn = {
@@ -96,7 +87,7 @@ def render_report(
         "effects": not effects.empty and plot_effects(model),
         "curves": words.is_learned(model) and plot_curves(model, span, markers=details),
         "traces": model.record and plot_traces(model),
-    } | {name: plot_check(check, markers=_telling(check)) for name, check in checks.items()}
+    } | {name: plot_check(check, markers=_worst_markers(check)) for name, check in checks.items()}
     templates = Environment(
         loader=PackageLoader("decursus.report"), autoescape=True, undefined=StrictUndefined
     )
@@ -126,5 +117,8 @@ def render_report(
     return Page(html, checks)
 
 
-def _telling(check: Check) -> list[str] | None:
-    return words.worst_first(check)[:MOST_DETAILS] if len(check.bands) > MOST_DETAILS else None
+def _worst_markers(check: Check) -> list[str] | None:
+    """Those with the largest share of their points outside, unless all can be drawn."""
+    table = check.table
+    worst = list((-table.outside / table.points).sort_values(kind="stable").index)
+    return worst[:MOST_DETAILS] if len(worst) > MOST_DETAILS else None

@@ -12,43 +12,30 @@ from decursus.course.core.fitted import Fitted
 from decursus.course.model import History, Model
 from decursus.course.predict.simulation import draw_effects
 from decursus.course.predict.subjects import Placement, place
-from decursus.report.canvas import (
-    BLUE,
-    GREY,
-    INK,
-    MID,
-    ORANGE,
-    SMALL,
-    Markers,
-    Style,
-    add_key,
-    chosen,
-    label,
-    marker_label,
-    panels,
-    plain,
-    since_label,
-    time_label,
-)
+from decursus.report.canvas import Markers, add_key, chosen, label, panels
 from decursus.report.course import TYPICAL, times, typical_course
-from decursus.studies.checks.percentiles import some_subjects
+from decursus.report.labels import marker_label, plain, since_label, time_label
+from decursus.report.style import BLUE, GREY, INK, MID, ORANGE, SMALL, Style
+from decursus.studies.checks.percentiles import measured, some_subjects
 
-MOST_PLACED = 2000
+MOST_PLACED = 2000  # more would take longer to place, and draw the same picture
 MOST_LINES, MOST_POINTS = 150, 900  # more than this only hide one another
+FEWEST_LINES = 12  # so that long follow-ups still leave a dozen subjects to compare
+LAYERS = 4  # of translucent lines, which is enough for a crowd to look darker
+DRAWS = 100_000  # of the population, whose histogram is then smooth
 SUBJECT: Style = {"color": "#6b7480", "linewidth": 0.6, "alpha": 0.45}
 
 
 def placed(
-    model: Model, history: History, placement: Placement | None = None
+    fitted: Fitted, cohort: Cohort, placement: Placement | None = None
 ) -> tuple[Cohort, Placement]:
     """The cohort, or a random part of a large one, with its part of the cohort's placement."""
-    cohort = model.read(history)
     if not len(cohort.time):
         raise InputError("The table has no measurement to draw. Add visits.")
     rows = some_subjects(cohort, MOST_PLACED, np.inf)
     part, kept = cohort.take(rows), np.unique(cohort.subject[rows])
     if placement is None:
-        return part, place(model.fitted, part)
+        return part, place(fitted, part)
     return part, Placement(placement.table.iloc[kept], placement.draw[:, kept])
 
 
@@ -93,7 +80,7 @@ def plot_cohort(cohort: Cohort) -> Figure:
 
 def plot_realigned(model: Model, history: History, *, markers: Markers = None) -> Figure:
     """Subjects as they were seen, and then moved by their onset and stretched by their pace."""
-    cohort, placement = placed(model, history)
+    cohort, placement = placed(model.fitted, model.read(history))
     return draw_realigned(model.fitted, cohort, placement.table, markers)
 
 
@@ -110,8 +97,9 @@ def draw_realigned(
     for name, before, after in zip(names, plots[::2], plots[1::2], strict=True):
         k = cohort.markers.index(name)
         rows = np.flatnonzero(~np.isnan(cohort.values[:, k]))
-        own = cohort.take(~np.isnan(cohort.values[:, k]))
-        rows = rows[some_subjects(own, MOST_LINES, max(MOST_POINTS, 12 * len(rows) / len(own.ids)))]
+        own = cohort.take(rows)
+        most_points = max(MOST_POINTS, FEWEST_LINES * len(rows) / len(own.ids))
+        rows = rows[some_subjects(own, MOST_LINES, most_points)]
         rows = rows[:: 1 + len(rows) // (2 * MOST_POINTS)]
         for plot, x in ((before, cohort.time), (after, since)):
             _lines(plot, cohort.subject[rows], x[rows], cohort.values[rows, k])
@@ -124,17 +112,11 @@ def draw_realigned(
     return figure
 
 
-def measured(cohort: Cohort) -> list[str]:
-    """The markers that have a value."""
-    empty = np.isnan(cohort.values).all(axis=0)
-    return [name for name, lacking in zip(cohort.markers, empty, strict=True) if not lacking]
-
-
 def _lines(plot: Axes, who: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
     """A few broken lines are far lighter than one a subject, and still darken where they cross."""
     points = np.column_stack([x, y])
-    for group in np.unique(who % 4):
-        rows = who % 4 == group
+    for group in np.unique(who % LAYERS):
+        rows = who % LAYERS == group
         broken = np.insert(points[rows], np.flatnonzero(np.diff(who[rows])) + 1, np.nan, axis=0)
         plot.plot(broken[:, 0], broken[:, 1], **SUBJECT)
     alone = np.bincount(who)[who] == 1
@@ -147,7 +129,7 @@ def plot_subjects(model: Model, history: History, *, ids: bool = False) -> Figur
 
     Shrinkage is 1 − SD of the estimates / SD in the population. `ids` names the extreme subjects.
     """
-    cohort, placement = placed(model, history)
+    cohort, placement = placed(model.fitted, model.read(history))
     return draw_subjects(model.fitted, cohort, placement.table, ids)
 
 
@@ -191,7 +173,7 @@ def draw_subjects(fitted: Fitted, cohort: Cohort, subjects: pd.DataFrame, ids: b
 
 def _population(fitted: Fitted, cohort: Cohort) -> np.ndarray:
     """Onsets and log₂ paces of new subjects with the cohort's entry times and covariates."""
-    subjects, copies = fitted.frame.encode(cohort), 1 + 100_000 // len(cohort.ids)
+    subjects, copies = fitted.frame.encode(cohort), 1 + DRAWS // len(cohort.ids)
     effects = draw_effects(fitted, subjects, np.random.default_rng(0), copies)
     onset = fitted.clock.inverse(effects.time_at(fitted.onset_stage()))
     return np.array([onset.ravel(), np.log2(effects.pace).ravel()])

@@ -54,23 +54,14 @@ def moment(layout: Layout, time: float) -> str:
     return f"{brief(time)} {layout.unit} since {layout.origin}"
 
 
-def marker_rows(model: Model, cohort: Cohort) -> list[dict]:
-    """What the cohort holds of each marker."""
+def marker_rows(model: Model, cohort: Cohort) -> list[tuple]:
+    """Each marker's name and direction, how many values are seen and censored, and their spread."""
     rows = []
     for name, values, side in zip(cohort.markers, cohort.values.T, cohort.censored.T, strict=True):
         seen = values[~np.isnan(values)]
         spread = np.percentile(seen, [50, 5, 95]) if len(seen) else np.full(3, np.nan)
-        rows.append(
-            {
-                "name": name,
-                "unit": cohort.layout.units.get(name),
-                "direction": "rises" if model.fitted.scales[name].rising else "falls",
-                "values": len(seen),
-                "missing": 1 - len(seen) / len(values),
-                "censored": np.count_nonzero(side),
-                "spread": [brief(x) for x in spread],
-            }
-        )
+        direction = "rises" if model.fitted.scales[name].rising else "falls"
+        rows.append((name, direction, len(seen), np.count_nonzero(side), *map(brief, spread)))
     return rows
 
 
@@ -94,12 +85,6 @@ def verdict_of(check: Check) -> str:
     if check.passed:
         return f"Passes. {counts}, which chance can explain."
     return f"Fails for {listed(list(table.index[~table.passed]))}. In all, {counts}."
-
-
-def worst_first(check: Check) -> list[str]:
-    """The markers, by the share of their points that lie outside."""
-    table = check.table
-    return list((-table.outside / table.points).sort_values(kind="stable").index)
 
 
 def largest_residuals(check: Check) -> list[tuple]:

@@ -2,35 +2,32 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from decursus.cohort import Cohort
-from decursus.cohort.io.tables import Source
-from decursus.cohort.markers.scales import learn_scale
-from decursus.studies.adni.reading import read_adni
-from decursus.studies.adni.tadpole import Entry, enter
 from decursus.studies.evaluation import scoring
+from decursus.studies.evaluation.baselines import unit_scale
 from decursus.studies.evaluation.crossvalidation import evaluate_each
 
-type Methods = dict[str, dict[str, Any]]
+type Keywords = dict[str, Any]
 
-TABLE_MARKERS = ("MMSE", "Hippocampus", "Ventricles", "ABETA")
-TABLE_METHODS: Methods = {
+TABLE_COHORT: Keywords = {
+    "select": "alzheimer",
+    "markers": ("MMSE", "Hippocampus", "Ventricles", "ABETA"),
+}
+TABLE_METHODS: dict[str, Keywords] = {
     "bending": {"preset": "bending", "layers": 6, "width": 0.24, "sources": 2},
     "dcm": {"preset": "dcm", "sources": 2},
 }
 TABLE_ROWS = [(experiment, n) for experiment in ("last-visit", "impute") for n in (1, 2)]
-TADPOLE_MARKERS = ("ADAS13", "MMSE", "Hippocampus", "Ventricles", "PTAU")
-TADPOLE_METHODS: Methods = {
+TADPOLE_COHORT: Keywords = {
+    "select": "amyloid",
+    "markers": ("ADAS13", "MMSE", "Hippocampus", "Ventricles", "PTAU"),  # so no diagnosis
+}
+TADPOLE_METHODS: dict[str, Keywords] = {
     "bending": {"preset": "bending", "layers": 4, "width": 0.24, "sources": 2},
     "dcm": {"preset": "dcm", "sources": 3},
 }
-
-
-def table_cohort(table: Source, *, date_order: str | None = None) -> Cohort:
-    """The patients and markers of Table 1."""
-    return read_adni(table, select="alzheimer", markers=TABLE_MARKERS, date_order=date_order)
 
 
 def table_1(cohort: Cohort, *, folds: int = 5, seed: int = 0) -> tuple[pd.DataFrame, list[str]]:
@@ -51,26 +48,11 @@ def table_1(cohort: Cohort, *, folds: int = 5, seed: int = 0) -> tuple[pd.DataFr
     return pd.concat(parts, names=["experiment", "n", "marker"]), list(results[0].notes)
 
 
-def tadpole_entries(
-    table: Source,
-    *,
-    truth: Source | None = None,
-    history: Source | None = None,
-    date_order: str | None = None,
-    seed: int = 0,
-) -> dict[str, Entry]:
-    """The paper's two entries, by preset. They forecast no diagnosis."""
-    methods = [options | {"seed": seed} for options in TADPOLE_METHODS.values()]
-    entries = enter(table, truth, history, methods, "amyloid", TADPOLE_MARKERS, (), date_order)
-    return dict(zip(TADPOLE_METHODS, entries, strict=True))
-
-
 def _on_unit_scale(predictions: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
     """One scale for all folds and methods. It only measures errors, and no fit sees it."""
     scaled = predictions.copy()
-    for name, values in zip(cohort.markers, cohort.values.T, strict=True):
-        bounds = cohort.layout.bounds.get(name, (None, None))
-        scale = learn_scale(values, bounds, rising=True, clip=True)
+    for name in cohort.markers:
         cells = scaled.marker == name, ["median", "lower", "upper", "observed"]
-        scaled.loc[cells] = np.clip(scale.forward(scaled.loc[cells].to_numpy()), 0, 1)
+        values = unit_scale(cohort, name).forward(scaled.loc[cells].to_numpy())
+        scaled.loc[cells] = values.clip(0, 1)
     return scaled

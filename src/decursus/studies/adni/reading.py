@@ -8,17 +8,17 @@ import pandas as pd
 
 from decursus.base.errors import InputError, check_choice
 from decursus.base.notes import Note, announce
-from decursus.cohort import Cohort
+from decursus.cohort import Cohort, Layout
 from decursus.cohort.cells.dates import read_dates
 from decursus.cohort.cells.numbers import parse_numbers
 from decursus.cohort.cells.text import as_text, cell, is_missing
 from decursus.cohort.cohort import check_markers_vary, in_canonical_order
 from decursus.cohort.columns import as_names, column, find
 from decursus.cohort.io.tables import Source, is_file, read_table
-from decursus.cohort.layout import DAYS_IN, checked_layout
+from decursus.cohort.layout import checked_layout
 from decursus.cohort.reading import read_visits
-from decursus.cohort.visits.subjects import keys, named
-from decursus.studies.adni.times import CODE_WORDS, CODES, years_since_baseline
+from decursus.cohort.visits.subjects import named
+from decursus.studies.adni.times import CODE_WORDS, CODES, YEAR, keys_of, years_since_baseline
 
 MARKERS = ("ADAS13", "MMSE", "CDRSB", "FAQ", "Ventricles", "Hippocampus")
 VOLUMES = ("Ventricles", "Hippocampus", "WholeBrain", "Entorhinal", "Fusiform", "MidTemp")
@@ -49,7 +49,7 @@ class Records:
     @property
     def births(self) -> pd.Series:
         """The dates of birth, by subjects' keys."""
-        return self.facts.born.set_axis(keys(pd.DataFrame(self.cohort.ids)))
+        return self.facts.born.set_axis(keys_of(self.cohort.ids))
 
     def select(self, selection: str) -> Cohort:
         """Everyone with a value, or one of the two cohorts of Gruffaz et al."""
@@ -61,7 +61,7 @@ class Records:
             chosen = self.facts.amyloid & self.facts.index.isin(visits.index[visits >= 2])
             chosen = np.asarray(chosen & (self.facts.dementia | (selection == "amyloid")))
             if not chosen.any():
-                also = " and a first DX of Dementia" * (selection == "alzheimer")
+                also = " and a first DX of Dementia" if selection == "alzheimer" else ""
                 raise InputError(
                     f"Nobody has two visits and an ABETA below {AMYLOID_CUTOFF}{also}, as the "
                     f"selection {selection!r} asks. Use ADNIMERGE or TADPOLE_D1_D2 as downloaded."
@@ -106,35 +106,26 @@ def read_records(
     table = read_table(source, expect=("RID", "AGE", "EXAMDATE", *origins.values()))
     table = table.rename(columns=_FLUIDS)
     scaled = [name for name, origin in origins.items() if origin in VOLUMES]
-    for name in () if beside else (*origins.values(), *["ICV"] * bool(scaled)):
-        column(table, name)
+    required = set() if beside else {*origins.values(), *(["ICV"] if scaled else [])}
 
     # What the selections and the forecasts need is read alongside, as if it were markers.
     read = tuple(dict.fromkeys([*origins.values(), "ICV", "ABETA", "DX", "D2", "EXAMDATE"]))
-    table, notes = _as_numbers(table, read, covariates, births, date_order)
+    cells = {
+        k: column(table, k) if k in required or find(table.columns, k) else np.nan for k in read
+    }
+    table, notes = _as_numbers(table, cells, covariates, births, date_order)
     absent = [name for name in read if table[name].isna().all() and name in origins.values()]
     if absent:
         notes.append(Note(t"The table has no {', '.join(absent):public}: taken as not measured."))
-    timing = {"subject": ("RID",), "time": "AGE", "kind": "elapsed", "elapsed": "Years_bl"}
-    shared: dict = timing | {"elapsed_unit": "years", "covariates": covariates}
     coded = [name for name in table if name != "EXAMDATE" and _never_negative(table[name])]
-    layout = checked_layout(
-        markers=read,
-        bounds={name: BOUNDS[name] for name in read if name in BOUNDS},
-        missing_by_column=dict.fromkeys(coded, CODES),
-        **shared,
-    )
+    layout = _layout(read, covariates, coded)
     raw = read_visits(table, layout, from_file=is_file(source))
     values = pd.DataFrame(raw.values, columns=read)
     wanted = values[list(origins.values())].set_axis(list(origins), axis=1)
     wanted[scaled] = wanted[scaled].div(values.ICV.where(values.ICV > 0), axis=0)
-    layout = checked_layout(
-        markers=tuple(origins),
-        bounds={name: BOUNDS[name] for name in origins if name in BOUNDS},
-        directions={name: DIRECTIONS[name] for name in origins if name in DIRECTIONS},
-        missing_by_column={k: CODES for k in origins if origins[k] in coded},
-        **shared,
-    )
+    coded = [name for name, origin in origins.items() if origin in coded]
+    directions = {name: DIRECTIONS[name] for name in origins if name in DIRECTIONS}
+    layout = _layout(tuple(origins), covariates, coded, directions=directions)
     censored = raw.censored[:, [read.index(origin) for origin in origins.values()]]
     cohort = replace(
         raw, layout=layout, values=wanted.to_numpy(), censored=censored, notes=(*notes, *raw.notes)
@@ -153,6 +144,21 @@ def read_diagnoses(cells: pd.Series) -> np.ndarray:
     return states.to_numpy()
 
 
+def _layout(
+    markers: tuple[str, ...], covariates: Sequence[str], coded: list[str], **more: object
+) -> Layout:
+    """Time is AGE plus Years_bl, and in the `coded` columns −4 and −1 mean no value."""
+    timing = {"time": "AGE", "kind": "elapsed", "elapsed": "Years_bl", "elapsed_unit": "years"}
+    return checked_layout(
+        subject=("RID",),
+        markers=markers,
+        covariates=covariates,
+        bounds={name: BOUNDS[name] for name in markers if name in BOUNDS},
+        missing_by_column=dict.fromkeys(coded, CODES),
+        **timing | more,
+    )
+
+
 def _name_and_origin(marker: str) -> tuple[str, str]:
     """What a marker is called here, and the column that it comes from."""
     if find(["Diagnosis", "DX"], marker):
@@ -166,21 +172,19 @@ def _name_and_origin(marker: str) -> tuple[str, str]:
 
 def _as_numbers(
     table: pd.DataFrame,
-    read: Sequence[str],
+    markers: dict[str, pd.Series | float],
     covariates: Sequence[str],
     births: pd.Series | None,
     date_order: str | None,
 ) -> tuple[pd.DataFrame, list[Note]]:
     """The columns in use, with diagnoses and dates as numbers, for the subjects who can be read."""
     needed = {name: column(table, name) for name in ("RID", "AGE", "EXAMDATE", *covariates)}
-    optional = {k: column(table, k) if find(table.columns, k) else np.nan for k in read}
     days = read_dates(needed["EXAMDATE"], order=date_order, codes=CODES)
-    clock, notes = (
-        (column(table, "Years_bl"), [])
-        if find(table.columns, "Years_bl")
-        else years_since_baseline(table, days, births, date_order)
-    )
-    table = pd.DataFrame(optional | needed)
+    if find(table.columns, "Years_bl"):
+        clock, notes = column(table, "Years_bl"), list[Note]()
+    else:
+        clock, notes = years_since_baseline(table, days, births, date_order)
+    table = pd.DataFrame(markers | needed)
     table["DX"] = read_diagnoses(table.DX)
     table["EXAMDATE"], table["Years_bl"] = days, clock
     for name in ("AGE", *covariates):
@@ -210,7 +214,7 @@ def _facts(raw: Cohort, values: pd.DataFrame) -> pd.DataFrame:
     exact_or_below = raw.censored[:, raw.markers.index("ABETA")] <= 0
     return pd.DataFrame(
         {
-            "born": by_subject(values.EXAMDATE - raw.time * DAYS_IN["years"], "median"),
+            "born": by_subject(values.EXAMDATE - raw.time * YEAR, "median"),
             "rollover": by_subject(values.D2, "max") == 1,
             "amyloid": by_subject(values.ABETA.where(exact_or_below), "min") < AMYLOID_CUTOFF,
             "dementia": by_subject(values.DX, "first") == DIAGNOSES["dementia"],

@@ -13,7 +13,7 @@ from decursus.cohort.columns import column
 from decursus.cohort.io.tables import Source, read_table
 from decursus.cohort.visits.subjects import keys, named, read_labels
 from decursus.studies.adni.reading import read_diagnoses
-from decursus.studies.adni.times import CODES
+from decursus.studies.adni.times import CODES, keys_of
 from decursus.studies.evaluation import scoring
 
 PROBABILITIES = [f"{state} relative probability" for state in ("CN", "MCI", "AD")]
@@ -71,7 +71,7 @@ def read_truth(source: Source, date_order: str | None = None) -> pd.DataFrame:
 
 def check_covered(truth: pd.DataFrame, ids: np.ndarray) -> None:
     """Refuse a truth with subjects who are not forecast."""
-    lacking = truth.RID[~truth.subject.isin(keys(pd.DataFrame({"RID": ids})))].unique()
+    lacking = truth.RID[~truth.subject.isin(keys_of(ids))].unique()
     if len(lacking):
         raise InputError(
             f"The truth has {named(lacking)}, and the forecasts do not. Give them D2 = 1 and an "

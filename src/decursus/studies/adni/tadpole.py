@@ -1,6 +1,6 @@
 """Entries to the TADPOLE challenge: five years of monthly forecasts for ADNI's subjects."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,21 +12,15 @@ from decursus.base.errors import InputError
 from decursus.cohort import Cohort
 from decursus.cohort.cells.dates import read_dates
 from decursus.cohort.io.tables import Source
-from decursus.cohort.layout import DAYS_IN
-from decursus.cohort.visits.subjects import keys, named
+from decursus.cohort.visits.subjects import named
 from decursus.course.core.fitted import Fitted
 from decursus.course.fitting import fit
 from decursus.course.model import Model
 from decursus.course.predict.forecast import summarise_draws
 from decursus.course.predict.subjects import in_order, quantiles
+from decursus.studies.adni import scores
 from decursus.studies.adni.reading import MARKERS, Records, read_records
-from decursus.studies.adni.scores import (
-    FORECASTS,
-    PROBABILITIES,
-    check_covered,
-    read_truth,
-    score,
-)
+from decursus.studies.adni.times import YEAR, keys_of
 
 MONTHS = pd.date_range("2018-01-01", periods=60, freq="MS")
 # Forecasts bend slowly, so the months between these are interpolated, at a fifth of the cost.
@@ -66,49 +60,50 @@ def tadpole(
         select, markers, covariates: As in `read_adni`. The selection concerns only the fit.
         options: Of `fit`.
     """
-    (entry,) = enter(table, truth, history, [options], select, markers, covariates, date_order)
-    return entry
+    return entries(table, [options], truth, history, select, markers, covariates, date_order)[0]
 
 
-def enter(
+def entries(
     table: Source,
+    methods: Sequence[dict[str, Any]],
     truth: Source | None,
     history: Source | None,
-    methods: Iterable[Mapping[str, Any]],
-    select: str,
-    markers: Sequence[str],
+    select: str = "all",
+    markers: Sequence[str] = DEFAULT_MARKERS,
     covariates: Sequence[str] = (),
     date_order: str | None = None,
-) -> Iterator[Entry]:
-    """An entry for each method's options of `fit`. Every file is checked before the first fit."""
-    known = None if truth is None else read_truth(truth, date_order)
+) -> list[Entry]:
+    """`tadpole` for each method's options. Every file is read and checked before the first fit."""
+    known = None if truth is None else scores.read_truth(truth, date_order)
     records = read_records(table, markers, covariates, date_order=date_order)
     training, notes = records.select(select), records.cohort.notes
-    if not {"Diagnosis", *FORECASTS} & set(training.markers):
+    if not {"Diagnosis", *scores.FORECASTS} & set(training.markers):
         raise InputError(
             "TADPOLE asks for ADAS13, Ventricles or Diagnosis. Add one to the markers."
         )
     if history is not None:
         records = read_records(history, markers, covariates, date_order=date_order, beside=records)
-        own, asked = (keys(pd.DataFrame(each.ids)) for each in (training, records.cohort))
-        training = training.take(~np.isin(own, asked)[training.subject])
+        asked = np.isin(keys_of(training.ids), keys_of(records.cohort.ids))
+        training = training.take(~asked[training.subject])
         notes += tuple(f"In the history: {note}" for note in records.cohort.notes)
         if not len(training.time):
             raise InputError("The history has all the table's subjects, so none is left to fit.")
     subjects, born = _to_forecast(records, everyone=history is not None)
     if known is not None:
-        check_covered(known, subjects.ids)
-    for options in methods:
-        model = fit(training, **options)
+        scores.check_covered(known, subjects.ids)
+
+    def enter(model: Model) -> Entry:
         found = submission(model, subjects, born)
-        yield Entry(model, found, None if known is None else score(found, known), notes)
+        return Entry(model, found, None if known is None else scores.score(found, known), notes)
+
+    return [enter(fit(training, **options)) for options in methods]
 
 
 def submission(model: Model, history: Cohort, born: np.ndarray) -> pd.DataFrame:
     """The challenge's table. A target that is not among the model's markers is left empty."""
     fitted, count = model.fitted, len(history.ids)
     days = read_dates(MONTHS.to_series())
-    ages = (days[KNOTS] - born[:, None]) / DAYS_IN["years"]
+    ages = (days[KNOTS] - born[:, None]) / YEAR
 
     def summary(draws: np.ndarray, _: np.ndarray) -> np.ndarray:
         return np.concatenate([quantiles(draws, 0.5), _probabilities(fitted, draws)[None]])
@@ -122,9 +117,9 @@ def submission(model: Model, history: Cohort, born: np.ndarray) -> pd.DataFrame:
         "RID": np.repeat(history.ids, len(MONTHS)),
         "Forecast Month": np.tile(np.arange(len(MONTHS)) + 1, count),
         "Forecast Date": np.tile(MONTHS.strftime("%Y-%m"), count),
-    } | dict(zip(PROBABILITIES, probabilities, strict=True))
+    } | dict(zip(scores.PROBABILITIES, probabilities, strict=True))
     values = dict(zip(model.markers, fitted.to_table(found[:-1]), strict=True))
-    for name, names in FORECASTS.items():
+    for name, names in scores.FORECASTS.items():
         forecast = _interval(fitted, name, values[name]) if name in values else [np.nan] * 3
         columns |= dict(zip(names, forecast, strict=True))
     return pd.DataFrame(columns)

@@ -17,6 +17,11 @@ CODE_WORDS = ("-4", "-1", "-4.0", "-1.0")
 YEAR = DAYS_IN["years"]
 
 
+def keys_of(ids: np.ndarray | pd.Series) -> np.ndarray:
+    """What is equal for the same RID in any two tables."""
+    return keys(pd.DataFrame(ids))
+
+
 def years_since_baseline(
     table: pd.DataFrame, days: np.ndarray, births: pd.Series | None, date_order: str | None
 ) -> tuple[np.ndarray, list[Note]]:
@@ -25,7 +30,7 @@ def years_since_baseline(
     `births` has dates of birth from another table, by subjects' keys.
     """
     rid = as_text(column(table, "RID"))
-    subject, nowhere = keys(rid.to_frame()), np.full(len(table), np.nan)
+    subject, nowhere = keys_of(rid), np.full(len(table), np.nan)
 
     def least(values: np.ndarray) -> np.ndarray:
         return pd.Series(values).groupby(subject).transform("min").to_numpy()

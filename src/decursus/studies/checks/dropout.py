@@ -5,14 +5,14 @@ If the ill leave sooner, the later simulated visits are too ill, even under the 
 """
 
 import numpy as np
-from scipy.special import log_expit, ndtri
+from scipy.special import log_expit, ndtri, softmax
 
-from decursus.base.ragged import starts
+from decursus.base.ragged import ranks, starts
 from decursus.cohort import Cohort
 from decursus.course.core.fitted import Fitted
 from decursus.studies.checks.logistic import logistic_regression
 
-CLEAR = ndtri(0.995)  # standard errors
+CRITICAL_Z = ndtri(0.995)  # p < 0.01, so that chance seldom gives the copies a dropout
 RIDGE = 0.25  # keeps the regression finite where all subjects leave at one visit
 
 
@@ -30,12 +30,11 @@ def with_dropout(
     ill = _illness(fitted, cohort, copies)
     design = np.column_stack([ill[:, 0], _schedule(cohort, counts)])
     slopes, errors = logistic_regression(design, last, RIDGE)
-    if abs(slopes[0]) < CLEAR * errors[0]:
+    if abs(slopes[0]) < CRITICAL_Z * errors[0]:
         return copies, 1.0
     odds = (design[:, 1:] @ slopes[1:])[:, None] + slopes[0] * ill[:, 1:]
     likelihood = np.add.reduceat(log_expit(np.where(last[:, None], odds, -odds)), starts(counts))
-    weights = np.exp(likelihood - likelihood.max(axis=1, keepdims=True))
-    taken = rng.multinomial(copies.shape[-1], weights / weights.sum(axis=1, keepdims=True))
+    taken = rng.multinomial(copies.shape[-1], softmax(likelihood, axis=1))
     picks = np.repeat(np.indices(taken.shape)[1], taken.ravel()).reshape(taken.shape)
     picks = rng.permuted(picks, axis=1)[cohort.subject]
     return np.take_along_axis(copies, picks[None], axis=-1), float(np.exp(slopes[0]))
@@ -57,7 +56,7 @@ def _illness(fitted: Fitted, cohort: Cohort, copies: np.ndarray) -> np.ndarray:
 def _schedule(cohort: Cohort, counts: np.ndarray) -> np.ndarray:
     """What else makes a visit the last: its time, and how long and how often the subject came."""
     first = starts(counts)[cohort.subject]
-    clocks = (cohort.time, cohort.time - cohort.time[first], np.arange(len(first)) - first)
+    clocks = (cohort.time, cohort.time - cohort.time[first], ranks(counts))
     columns = np.hstack([_standardised(each[:, None]) for each in clocks])
     return np.column_stack([np.ones(len(first)), columns, columns**2])
 

@@ -1,6 +1,7 @@
 """Whether a model could have made a table: a visual predictive check, and calibrated residuals."""
 
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -24,9 +25,9 @@ PERCENTILES = (10, 50, 90)
 COPIES = 119  # with the table itself 120, of which 2.5% and 5% are whole numbers
 LEVEL = 0.05
 SLIGHT = 0.1  # of the points: ties in a whole-number score make even so few outside look rare
-MOST_BINS, FEWEST_IN_BIN = 8, 30
-MOST_SUBJECTS, MOST_VALUES = 2000, 100_000
-MOST_DECIMALS = 4
+MOST_BINS, FEWEST_IN_BIN = 8, 30  # a smaller bin has under three values beyond a percentile
+MOST_SUBJECTS, MOST_VALUES = 2000, 100_000  # which bound the time and memory of the copies
+MOST_DECIMALS = 4  # values with more count as not rounded
 
 
 class Bands(NamedTuple):
@@ -89,7 +90,12 @@ def predictive_check(
 
     With `dropout`, if the ill clearly leave sooner or later than others, so do the new subjects.
     """
-    fitted, cohort = model.fitted, _checked(model, history, seed)
+    return predictive(model.fitted, model.read(history), dropout=dropout, seed=seed)
+
+
+def predictive(fitted: Fitted, cohort: Cohort, *, dropout: bool = True, seed: int = 0) -> Check:
+    """`predictive_check`, of a cohort that the model has read."""
+    cohort = cohort.take(_subsample(cohort, seed))
     subjects, fast = fitted.frame.encode(cohort), replace(fitted, theta=single(fitted.theta))
 
     def simulate(copies: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -116,13 +122,14 @@ def residual_check(model: Model, history: History, *, seed: int = 0) -> Check:
     Residuals about a subject's best curve are too small. About one draw from their posterior they
     have exactly the law of the noise, even if those with bad scores leave the study.
     """
-    cohort = _checked(model, history, seed)
-    return residuals_about(model.fitted, cohort, place(model.fitted, cohort, seed=seed).draw, seed)
+    fitted, cohort = model.fitted, model.read(history)
+    cohort = cohort.take(_subsample(cohort, seed))
+    return residual(fitted, cohort, place(fitted, cohort, seed=seed).draw, seed)
 
 
-def residuals_about(fitted: Fitted, cohort: Cohort, draw: np.ndarray, seed: int = 0) -> Check:
-    """`residual_check`, for those who have `Placement.draw` already."""
-    rows = _affordable(cohort, seed)
+def residual(fitted: Fitted, cohort: Cohort, draw: np.ndarray, seed: int = 0) -> Check:
+    """`residual_check`, of a cohort that the model has read, with its `Placement.draw`."""
+    rows = _subsample(cohort, seed)
     cohort, drawn = cohort.take(rows), draw[:, np.unique(cohort.subject[rows]), None]
     subjects, rng = fitted.frame.encode(cohort), np.random.default_rng([seed, 3])
     effects = Effects(drawn[0], drawn[1], drawn[2:], subjects.traits["regressors"][..., None])
@@ -174,14 +181,14 @@ def some_subjects(cohort: Cohort, most: int, most_visits: float, seed: int = 0) 
     return np.isin(cohort.subject, order[starts(counts[order]) < most_visits])
 
 
-def _checked(model: Model, history: History, seed: int) -> Cohort:
-    cohort = model.read(history)
+def measured(cohort: Cohort) -> list[str]:
+    """The markers that have a value."""
+    return list(compress(cohort.markers, ~np.isnan(cohort.values).all(axis=0)))
+
+
+def _subsample(cohort: Cohort, seed: int) -> np.ndarray:
     if not len(cohort.time):
         raise InputError("The table has no measurement to check the model against. Add visits.")
-    return cohort.take(_affordable(cohort, seed))
-
-
-def _affordable(cohort: Cohort, seed: int) -> np.ndarray:
     return some_subjects(cohort, MOST_SUBJECTS, MOST_VALUES / len(cohort.markers), seed)
 
 

@@ -1,4 +1,4 @@
-"""What a course model has to beat. Each gives (rows, markers) predictions of a task's truth."""
+"""What a course model has to beat. Each predicts `truth`, (rows, markers), from its `history`."""
 
 import warnings
 from collections.abc import Callable
@@ -8,16 +8,24 @@ import pandas as pd
 
 from decursus.base.errors import InputError
 from decursus.base.extras import require
+from decursus.base.ragged import ranks
 from decursus.cohort import Cohort
-from decursus.cohort.markers.scales import learn_scale
-from decursus.studies.evaluation.experiments import Task
+from decursus.cohort.markers.scales import Scale, learn_scale
 
 MOST_PAIRS = 200_000  # of an earlier and a later visit, to train the trees on
+# Shallow trees with large leaves, since the pairs of one subject are much alike.
+TREES = {"max_iter": 200, "max_depth": 4, "learning_rate": 0.05, "min_samples_leaf": 40}
 
 
-def last_value(train: Cohort, task: Task) -> np.ndarray:
+def unit_scale(cohort: Cohort, marker: str) -> Scale:
+    """The paper's map of a marker onto 0 to 1."""
+    values = cohort.values[:, cohort.markers.index(marker)]
+    bounds = cohort.layout.bounds.get(marker, (None, None))
+    return learn_scale(values, bounds, rising=True, clip=True)
+
+
+def last_value(train: Cohort, history: Cohort, truth: Cohort) -> np.ndarray:
     """The latest earlier value, else the next one, else the training median."""
-    history, truth = task
     values = np.vstack([history.values, np.full_like(truth.values, np.nan)])
     subject, time = np.r_[history.subject, truth.subject], np.r_[history.time, truth.time]
     table = pd.DataFrame(values).iloc[np.lexsort((time, subject))]
@@ -26,20 +34,17 @@ def last_value(train: Cohort, task: Task) -> np.ndarray:
     return np.where(filled.isna(), np.nanmedian(train.values, axis=0), filled)
 
 
-def linear_mixed(train: Cohort, task: Task) -> np.ndarray:
+def linear_mixed(train: Cohort, history: Cohort, truth: Cohort) -> np.ndarray:
     """A random intercept and slope for each marker, on the paper's scale."""
     require("statsmodels", "baselines")
     from statsmodels.regression.mixed_linear_model import MixedLM
-
-    history, truth = task
 
     def design(cohort: Cohort) -> np.ndarray:
         return np.vander((cohort.time - train.time.mean()) / train.time.std(), 2)
 
     columns = []
     for k, name in enumerate(train.markers):
-        bounds = train.layout.bounds.get(name, (None, None))
-        scale = learn_scale(train.values[:, k], bounds, rising=True, clip=True)
+        scale = unit_scale(train, name)
         y, past = (scale.forward(each.values[:, k]).clip(0, 1) for each in (train, history))
         seen, x = ~np.isnan(y), design(train)
         with warnings.catch_warnings(action="ignore"):  # of variances on their boundary
@@ -56,48 +61,30 @@ def linear_mixed(train: Cohort, task: Task) -> np.ndarray:
     return np.transpose(columns)
 
 
-def boosted_trees(train: Cohort, task: Task) -> np.ndarray:
+def boosted_trees(train: Cohort, history: Cohort, truth: Cohort) -> np.ndarray:
     """The change from the last value, learned on every split of the training subjects' visits."""
     require("sklearn", "baselines")
     from sklearn.ensemble import HistGradientBoostingRegressor
 
-    history, truth = task
     latest = np.searchsorted(history.subject, truth.subject, side="right") - 1
     if (truth.time < history.time[latest]).any():
         raise InputError("Trees only forecast. Leave them out of the experiment 'impute'.")
     earlier, later = _pairs(train)
-    (x, last), (new_x, new_last) = (
-        _features(cohort, rows, time, np.nanmedian(train.values, axis=0))
-        for cohort, rows, time in (
-            (train, earlier, train.time[later]),
-            (history, latest, truth.time),
-        )
-    )
-    changes = []
-    for change in (train.values[later] - last).T:
-        seen = ~np.isnan(change)
-        trees = HistGradientBoostingRegressor(
-            loss="absolute_error",
-            max_iter=200,
-            max_depth=4,
-            learning_rate=0.05,
-            min_samples_leaf=40,
-            random_state=0,
-        )
-        usable = ~np.isnan(x[seen]).all(axis=0)
-        predicted = (
-            trees.fit(x[seen][:, usable], change[seen]).predict(new_x[:, usable])
-            if seen.any()
-            else 0
-        )
-        changes.append(np.broadcast_to(predicted, len(new_x)))
-    return new_last + np.transpose(changes)
+    medians = np.nanmedian(train.values, axis=0)
+    x, last = _features(train, earlier, train.time[later], medians)
+    new_x, forecast = _features(history, latest, truth.time, medians)
+    for k, change in enumerate((train.values[later] - last).T):
+        if (seen := ~np.isnan(change)).any():
+            usable = ~np.isnan(x[seen]).all(axis=0)
+            trees = HistGradientBoostingRegressor(loss="absolute_error", random_state=0, **TREES)
+            forecast[:, k] += trees.fit(x[seen][:, usable], change[seen]).predict(new_x[:, usable])
+    return forecast
 
 
 def _pairs(cohort: Cohort) -> tuple[np.ndarray, np.ndarray]:
-    rows = np.arange(len(cohort.time))
-    after = np.searchsorted(cohort.subject, cohort.subject, side="right") - rows - 1
-    ends = np.cumsum(after)
+    """The rows of an earlier and a later visit of one subject, for up to `MOST_PAIRS` pairs."""
+    counts = np.bincount(cohort.subject)
+    ends = np.cumsum(counts[cohort.subject] - 1 - ranks(counts))
     chosen = np.random.default_rng(0).choice(ends[-1], min(ends[-1], MOST_PAIRS), replace=False)
     chosen.sort()
     earlier = np.searchsorted(ends, chosen, side="right")
@@ -105,7 +92,7 @@ def _pairs(cohort: Cohort) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _features(
-    cohort: Cohort, rows: np.ndarray, time: np.ndarray, usual: np.ndarray
+    cohort: Cohort, rows: np.ndarray, time: np.ndarray, medians: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Of the visits up to each of `rows`, for a forecast at `time`. Also the last values."""
 
@@ -122,10 +109,10 @@ def _features(
     last, visits = running(y, "ffill"), running(np.ones(len(y)), "cumsum")
     timing = [time, time - cohort.time[rows], visits, cohort.entry[cohort.subject[rows]]]
     summaries = [last, mean, running(y, "cummin"), running(y, "cummax"), slope]
-    return np.column_stack([*timing, *summaries]), np.where(np.isnan(last), usual, last)
+    return np.column_stack([*timing, *summaries]), np.where(np.isnan(last), medians, last)
 
 
-BASELINES: dict[str, Callable[[Cohort, Task], np.ndarray]] = {
+BASELINES: dict[str, Callable[[Cohort, Cohort, Cohort], np.ndarray]] = {
     "last-value": last_value,
     "linear-mixed": linear_mixed,
     "trees": boosted_trees,

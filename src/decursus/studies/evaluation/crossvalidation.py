@@ -18,7 +18,7 @@ from decursus.course.predict import forecast
 from decursus.course.setting.options import PRESETS, resolve
 from decursus.studies.evaluation import scoring
 from decursus.studies.evaluation.baselines import BASELINES
-from decursus.studies.evaluation.experiments import Task, folds_of, split_visits
+from decursus.studies.evaluation.experiments import folds_of, split_visits
 
 type Methods = str | Sequence[str] | Mapping[str, Mapping[str, Any]]
 
@@ -91,17 +91,19 @@ def evaluate_each(
     fold_of_row, notes = folds_of(cohort, folds), []
     if len(np.unique(fold_of_row)) < 2:
         raise InputError("All subjects fall in one fold. Cross-validation needs more subjects.")
+    models = {name: own for name, own in settings.items() if name not in BASELINES}
+    in_full = {name: estimable(own["formula"], cohort.covariates) for name, own in models.items()}
     tables: list[list[pd.DataFrame]] = [[] for _ in splits]
     # Baselines go first: they are quick, and may have a reason to refuse.
-    runs = list(product(sorted(settings, key=lambda x: x not in BASELINES), np.unique(fold_of_row)))
+    runs = list(product(sorted(settings, key=lambda name: name in models), np.unique(fold_of_row)))
     with progress("Cross-validating", total=len(runs)) as advance:
         for name, fold in runs:
             test = fold_of_row == fold
             train = cohort.take(~test)
             model, held = None, cohort
-            if name not in BASELINES:
+            if name in models:
                 with within(f"fold {fold}"):
-                    model, held, remarks = _fit_fold(cohort, train, settings[name])
+                    model, held, remarks = _fit_fold(cohort, train, models[name], in_full[name])
                 notes += [f"{name}, fold {fold}: {remark}" for remark in remarks]
             for (given, hidden), rows in zip(splits, tables, strict=True):
                 if not (test & hidden).any():
@@ -112,7 +114,7 @@ def evaluate_each(
                     found, _ = forecast.predict(model.fitted, history, *at, level=level, seed=seed)
                 else:
                     found = np.full((3, *truth.values.T.shape), np.nan)
-                    found[0] = BASELINES[name](train, Task(history, truth)).T
+                    found[0] = BASELINES[name](train, history, truth).T
                 rows.append(_rows(truth, found).assign(method=name, fold=fold))
             advance()
     pooled = (scoring.round_if_better(pd.concat(x, ignore_index=True), BASELINES) for x in tables)
@@ -120,14 +122,17 @@ def evaluate_each(
 
 
 def _fit_fold(
-    cohort: Cohort, train: Cohort, settings: dict[str, Any]
+    cohort: Cohort, train: Cohort, settings: dict[str, Any], in_full: str
 ) -> tuple[Model, Cohort, list[str]]:
-    """A fold's model, the cohort in the levels that it knows, and notes on both."""
+    """A fold's model, the cohort in the levels that it knows, and notes on both.
+
+    `in_full` is the part of the formula that the whole cohort could estimate.
+    """
     formula = estimable(settings["formula"], train.covariates)
     model = fit(train, **settings | {"formula": formula})
     known = with_known_levels(cohort.covariates, train.covariates, formula)
     notes = [doubt.reason for doubt in model.doubts]
-    if formula != estimable(settings["formula"], cohort.covariates):
+    if formula != in_full:
         notes.append(f"Too few subjects for some effects, so the formula is {formula or 'empty'}.")
     if not known.equals(cohort.covariates):
         notes.append("A level that only held-out subjects have counts as the commonest one.")

@@ -1,21 +1,14 @@
 """Who is held out, and which of their visits must be predicted from which."""
 
 import zlib
-from typing import NamedTuple
 
 import numpy as np
 
 from decursus.base.errors import InputError, check_choice
+from decursus.base.ragged import ranks
 from decursus.cohort import Cohort
 
 EXPERIMENTS = ("later-half", "last-visit", "impute")
-
-
-class Task(NamedTuple):
-    """Predict the rows of `truth` from `history`. Both hold the same subjects."""
-
-    history: Cohort
-    truth: Cohort
 
 
 def folds_of(cohort: Cohort, folds: int) -> np.ndarray:
@@ -39,8 +32,8 @@ def split_visits(
     # Rows at one time are one visit, or a repeat would give away what is to be predicted.
     new = np.r_[True, (np.diff(cohort.subject) != 0) | (np.diff(cohort.time) != 0)]
     visit, owner = np.cumsum(new) - 1, cohort.subject[new]
-    number = np.arange(len(owner)) - np.searchsorted(owner, owner)
-    count = np.bincount(owner)[owner]
+    counts = np.bincount(owner)
+    number, count = ranks(counts), counts[owner]
     if experiment == "later-half":
         given = number < np.maximum(2, count // 2)
         hidden = ~given

@@ -5,7 +5,7 @@ from collections.abc import Container
 import numpy as np
 import pandas as pd
 
-RESAMPLES = 1000
+RESAMPLES = 1000  # which leaves 25 beyond each end of a 95% interval
 
 
 def round_if_better(predictions: pd.DataFrame, methods: Container[str]) -> pd.DataFrame:

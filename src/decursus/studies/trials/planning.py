@@ -16,7 +16,7 @@ from decursus.course.predict.forecast import after_last_visit
 from decursus.studies.trials.outcomes import predict_outcomes
 from decursus.studies.trials.power import contrast, power_of, size_for
 
-FEW_CANDIDATES = 30
+FEW_CANDIDATES = 30  # with fewer, the SD of their decline is off by over an eighth
 ANALYSES = {
     "change": "a t-test of change from baseline",
     "ancova": "analysis of covariance on the baseline",
@@ -107,19 +107,7 @@ def trial(
     """
     if not isinstance(model, Model):
         raise InputError("trial takes a model first. Get one from fit, load or import_leaspy.")
-    plan = _protocol(
-        endpoint=endpoint,
-        length=length,
-        slowing=slowing,
-        keep=np.atleast_1d(keep).tolist(),
-        power=power,
-        size=size,
-        alpha=alpha,
-        analysis=analysis,
-        dropout=dropout,
-        delay=delay,
-        seed=seed,
-    )
+    plan = _protocol(locals() | {"keep": np.atleast_1d(keep).tolist()})
     cohort, notes = model.read(history), []
     if not len(cohort.time):
         raise InputError("No candidate has a measurement. Give their visits so far.")
@@ -143,7 +131,7 @@ def trial(
     return Trial(plan, model.fitted.layout.unit, ranked, designs, tuple(notes))
 
 
-def _protocol(**given: object) -> Protocol:
+def _protocol(given: dict[str, object]) -> Protocol:
     try:
         plan = Protocol.model_validate(given)
     except ValidationError as error:
@@ -158,8 +146,10 @@ def _protocol(**given: object) -> Protocol:
 
 def _design(plan: Protocol, means: np.ndarray, covariances: np.ndarray, seen: int) -> dict:
     """A trial that enrols people like these, who are the best of `seen` candidates."""
-    decline, sd, effect, noise = contrast(means, covariances, adjust=plan.analysis == "ancova")
-    effect_size, finish = effect / noise if noise else 0.0, 1 - plan.dropout
+    decline, sd, effect, residual_sd = contrast(
+        means, covariances, adjust=plan.analysis == "ancova"
+    )
+    effect_size, finish = effect / residual_sd if residual_sd else 0.0, 1 - plan.dropout
     size = plan.size or 2 * np.ceil(size_for(plan.power, effect_size, plan.alpha) / finish)
     power = power_of(size * finish / 2, effect_size, plan.alpha) if size < np.inf else np.nan
     return {

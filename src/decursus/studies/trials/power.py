@@ -6,19 +6,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import nctdtr, stdtrit
 
-MOST_PER_ARM = 10**7
+MOST_PER_ARM = 10**7  # beyond any trial
 
 
 class Contrast(NamedTuple):
     """The untreated arm's mean decline and its SD, and what the analysis has to detect.
 
-    `noise` is the root of the two arms' mean variance, after any adjustment.
+    `residual_sd` is the root of the two arms' mean variance, after any adjustment.
     """
 
     decline: float
     sd: float
     effect: float
-    noise: float
+    residual_sd: float
 
 
 def contrast(means: np.ndarray, covariances: np.ndarray, *, adjust: bool) -> Contrast:
@@ -34,10 +34,11 @@ def contrast(means: np.ndarray, covariances: np.ndarray, *, adjust: bool) -> Con
 
 def power_of(per_arm: float, effect_size: float, alpha: float) -> float:
     """The chance that a two-sided t-test finds the treated arm significantly better."""
-    freedom = 2 * per_arm - 2
-    critical, shift = stdtrit(freedom, 1 - alpha / 2), effect_size * np.sqrt(per_arm / 2)
+    df = 2 * per_arm - 2
+    critical, noncentrality = stdtrit(df, 1 - alpha / 2), effect_size * np.sqrt(per_arm / 2)
+    power = 1 - nctdtr(df, noncentrality, critical)
     # Far in a tail, where the power is 0 or 1, SciPy may give no number.
-    return float(np.nan_to_num(1 - nctdtr(freedom, shift, critical), nan=shift > critical))
+    return float(np.nan_to_num(power, nan=noncentrality > critical))
 
 
 def size_for(power: float, effect_size: float, alpha: float) -> float:

@@ -1,0 +1,15 @@
+from . import manifold as manifold
+from .base.errors import InputError as InputError
+from .cohort import Cohort as Cohort
+from .cohort import read_cohort as read_cohort
+from .course.fitting import fit as fit
+from .course.leaspy.models import import_leaspy as import_leaspy
+from .course.leaspy.subjects import import_leaspy_subjects as import_leaspy_subjects
+from .course.model import Model as Model
+from .course.model import load as load
+from .course.spd.model import fit_spd_course as fit_spd_course
+from .studies.adni.reading import read_adni as read_adni
+from .studies.adni.scores import score_tadpole as score_tadpole
+from .studies.adni.tadpole import tadpole as tadpole
+from .studies.evaluation.crossvalidation import evaluate as evaluate
+from .studies.trials.planning import trial as trial
