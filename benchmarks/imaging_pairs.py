@@ -19,8 +19,7 @@ from scipy.spatial.transform import Rotation
 from decursus import imaging
 from decursus.imaging.core.grids import Grid
 from decursus.imaging.io.nifti import open_nifti, to_image
-from decursus.imaging.registration import pairwise as registration
-from decursus.imaging.registration import templates
+from decursus.imaging.registration import pairwise, templates
 
 CORE, REACH, LOSS = 20, 45, 0.02  # the atrophy is uniform to 20 mm, and gone at 45
 
@@ -86,7 +85,7 @@ def peers(path):
         for tool in ("DIPY", "mattes", "CC"):
             start = time.process_time()
             ours = tool == "DIPY"
-            found = registration.register_nonlinear(*pair, grid, levels) if ours else by_ants(tool)
+            found = pairwise.register_nonlinear(*pair, grid, levels) if ours else by_ants(tool)
             seconds = time.process_time() - start
             error = np.linalg.norm(found.displacement - true.displacement, axis=-1)[inside].mean()
             logs = [np.log(np.abs(np.linalg.det(w.jacobians(voxels).T))) for w in (found, true)]

@@ -27,9 +27,11 @@ from numpy.testing import assert_allclose
 from scipy.linalg import expm
 
 from decursus import InputError, imaging, manifold
+from decursus.geometry.symmetric import unpack
 from decursus.imaging.analysis.fitting import store_of
-from decursus.imaging.analysis.study import smooth
-from decursus.imaging.runtime.maps import Mask
+from decursus.imaging.analysis.maps import Mask
+from decursus.imaging.analysis.study import Preparation, check_study, fill_store, smooth
+from decursus.imaging.runtime.tasks import Workspace
 
 
 @pytest.fixture
@@ -105,10 +107,6 @@ def test_bad_voxels_are_counted_and_left_out_for_that_scan_only(tmp_path, table)
 
 def test_the_affine_stage_is_treated_alike_for_every_tool(tmp_path):
     """ANTs' files lack the stage and the others have it, but the same tensors reach the model."""
-    from decursus.imaging.analysis import study
-    from decursus.imaging.core import matrices
-    from decursus.imaging.runtime.tasks import Workspace
-
     affine, x = GRIDS["oblique"], world(GRIDS["oblique"])
     window = np.prod(np.sin(np.pi * np.indices(SHAPE).T / np.subtract(SHAPE, 1)), axis=-1).T
     bent, found = x + window[..., None] * (0.5, -0.3, 0.2), {}
@@ -116,14 +114,12 @@ def test_the_affine_stage_is_treated_alike_for_every_tool(tmp_path):
         positions = bent if tool == "ants" else bent @ LINEAR.T + 4
         paths = [write_warp(tmp_path / f"{tool}{k}.nii", positions, affine, tool) for k in (0, 1)]
         scans = imaging.read_scans(pd.DataFrame({"subject": 1, "time": [0, 1], "path": paths}))
-        checked, work = study.check_study(scans, tool, None), Workspace(tmp_path, Serial())
-        how = study.Preparation(0, head_size)
-        store = study.open_store(checked, how, work, None)
-        study.fill(store, checked, how, work, None)
+        checked, work = check_study(scans, tool, None), Workspace(tmp_path, Serial())
+        store = fill_store(checked, Preparation(0, head_size), work, None).store
         found[tool, head_size] = store.read(store.chunks()[0])[:, 1]
     for tool in ("fsl", "spm"):
         assert_allclose(found[tool, False], found["ants", False], atol=1e-5)
-    corner = expm(matrices.unpack(found["fsl", True][:, 0]))
+    corner = expm(unpack(found["fsl", True][:, 0]))
     assert_allclose(corner, stretch(LINEAR), atol=1e-5)
 
 

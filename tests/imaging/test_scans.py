@@ -113,6 +113,6 @@ def test_a_mistyped_time_is_refused_once_and_can_be_trusted(tmp_path):
     assert (len(coded.table), coded.table["dx"][0]) == (27, "軽度")
     trusted = ListOptions(encoding="shift_jis", trust=["time"]).read(tmp_path / "scans.csv")
     target = Destination.claim(tmp_path / "out", "register", [])
-    target.workspace(None)
-    target.publish({"key": "", "notes": [], **trusted.describe()}, {"scans": trusted.table}, [])
+    with target.workspace(None):
+        target.publish({"key": "", "notes": [], **trusted.describe()}, [], scans=trusted.table)
     assert imaging.read_scans(target.folder).table["time"].max() == 710

@@ -5,7 +5,7 @@ import shlex
 import warnings
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -65,7 +65,7 @@ class ListOptions(FileOptions, _Columns):
 
 @dataclass(frozen=True)
 class Where:
-    """Who does the work."""
+    """Who does the work, and whom its report may name."""
 
     scheduler: Annotated[
         str | None, option("ADDRESS", "A Dask scheduler whose workers share these files.")
@@ -73,8 +73,9 @@ class Where:
     workers: Annotated[
         int | None, option("N", "Local tasks at a time. [default: the cores, up to 8]", min=1)
     ] = None
+    ids: Ids = False
 
-    def run(self, step: str, *arguments: Any, ids: bool, **options: Any) -> Results:
+    def run(self, step: str, *arguments: object, **options: object) -> Results:
         """Do one step of the pipeline, and write its report."""
         require("nilearn", "imaging")  # before the work, not after it
         from decursus import imaging
@@ -83,7 +84,7 @@ class Where:
         logging.getLogger("distributed.client").disabled = True
         with imaging.open_executor(self.scheduler, self.workers) as executor:
             results = getattr(imaging, step)(*arguments, **options, executor=executor)
-        _report(results, ids=ids)
+        _report(results, ids=self.ids)
         return results
 
 
@@ -118,11 +119,10 @@ def register(
     ] = "composition",
     columns: ListOptions,
     where: Where,
-    ids: Ids = False,
 ) -> None:
     """Build unbiased templates, and each scan's total warp from the group's."""
     settings = {"voxel_size": voxel_size, "rounds": rounds, "transport": transport}
-    where.run("register", columns.read(scans), output, ids=ids, **settings)
+    where.run("register", columns.read(scans), output, **settings)
 
 
 @dataclass(frozen=True)
@@ -146,12 +146,7 @@ class _Model:
 @brain.command()
 @with_groups
 def fit(
-    scans: List,
-    output: OutputFolder,
-    options: _Model,
-    columns: ListOptions,
-    where: Where,
-    ids: Ids = False,
+    scans: List, output: OutputFolder, options: _Model, columns: ListOptions, where: Where
 ) -> None:
     """Fit a model at every voxel of warps or tensors in a common space."""
     from decursus.manifold import ConvergenceWarning
@@ -159,7 +154,7 @@ def fit(
     listed, settings = columns.read(scans), {"covariates": items(options.covariates)}
     # Each chunk would warn of its own voxels. The summary counts them all, and a map shows them.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        results = where.run("fit", listed, output, ids=ids, **asdict(options) | settings)
+        results = where.run("fit", listed, output, **asdict(options) | settings)
     show_notes(results.record["notes"][len(listed.notes) :])
 
 
@@ -187,12 +182,11 @@ def compare(
     output: OutputFolder,
     options: _Comparison,
     where: Where,
-    ids: Ids = False,
 ) -> None:
     """Test where two groups differ, on tensors and on det J."""
     lists = ("between", "covariates", "effects", "measures")
     settings = asdict(options) | {name: items(getattr(options, name)) for name in lists}
-    show_notes(where.run("compare", fitted, output, ids=ids, **settings).record["notes"])
+    show_notes(where.run("compare", fitted, output, **settings).record["notes"])
 
 
 def _report(results: Results, *, ids: bool) -> None:

@@ -40,7 +40,7 @@ def learn_covariates(formula: str, table: pd.DataFrame) -> Covariates:
     if not formula:
         return Covariates()
     levels = {
-        name: tuple(sorted(set(_text(table[name]))))
+        name: _levels(table[name])
         for name, function in factors(formula, table).values()
         if function == "C" or not pd.api.types.is_numeric_dtype(table[name])
     }
@@ -53,6 +53,14 @@ def learn_covariates(formula: str, table: pd.DataFrame) -> Covariates:
     _check_rank(matrix, levels)
     columns = {name: (column.mean(), column.std()) for name, column in matrix.items()}
     return Covariates(formula=formula, levels=levels, columns=columns)
+
+
+def coded(name: str, values: pd.Series) -> dict[str, np.ndarray]:
+    """One covariate's columns, unscaled. Those of groups are named as in sex=M."""
+    levels = {} if pd.api.types.is_numeric_dtype(values) else {"x": _levels(values)}
+    names = [f"{name}={level}" for level in levels["x"][1:]] if levels else [name]
+    matrix = _matrix("x", levels, pd.DataFrame({"x": values}))
+    return dict(zip(names, matrix.to_numpy(float).T, strict=True))
 
 
 def estimable(formula: str, table: pd.DataFrame) -> str:
@@ -127,6 +135,10 @@ def _matrix(formula: str, levels: dict[str, tuple[str, ...]], table: pd.DataFram
                 kind = "positive numbers" if function == "log" else "numbers"
                 raise InputError(f"Covariate {name!r} must hold {kind}, and does not. Correct it.")
     return model_matrix(formula, pd.DataFrame(data), context={}).iloc[:, 1:]
+
+
+def _levels(column: pd.Series) -> tuple[str, ...]:
+    return tuple(sorted(set(_text(column))))
 
 
 def _text(column: pd.Series) -> list[str]:

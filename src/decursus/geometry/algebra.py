@@ -118,6 +118,8 @@ def _lower(first: Tensor, below: Tensor, last: Tensor) -> Tensor:
 
 def pick(array: Tensor, index: np.ndarray) -> Tensor:
     """`array[index]`, without the checks that would be compiled for it."""
+    if isinstance(array, np.ndarray):
+        return array[index]
     rest = tuple(range(1, array.ndim))
     axes = lax.GatherDimensionNumbers(tuple(k + index.ndim - 1 for k in rest), (0,), (0,))
     shape = (1, *array.shape[1:])

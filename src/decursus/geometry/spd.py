@@ -54,7 +54,7 @@ class SPD(Space):
         }
 
     def pack(self, array: Tensor) -> Tensor:
-        return symmetric.pack(array)
+        return symmetric.pack(jnp.asarray(array))
 
     def unpack(self, packed: Tensor) -> Tensor:
         return symmetric.unpack(packed)

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from decursus.base.arrays import Tensor
+from decursus.base.arrays import Tensor, namespace
 from decursus.geometry import small
 from decursus.geometry.algebra import dot, pick
 from decursus.geometry.small import identity, places, positions, size
@@ -19,14 +19,14 @@ type Function = Callable[[Tensor], Tensor]
 
 
 def pack(matrices: Tensor) -> Tensor:
-    """From (..., n, n) to (entries, ...), of the symmetric part."""
-    entries = jnp.moveaxis(matrices, (-2, -1), (0, 1))
+    """From (..., n, n) to (entries, ...), of the symmetric part. NumPy arrays stay in NumPy."""
+    entries = namespace(matrices).moveaxis(matrices, (-2, -1), (0, 1))
     return (upper(entries) + upper(entries.swapaxes(0, 1))) / 2
 
 
 def unpack(packed: Tensor) -> Tensor:
     """The inverse of `pack`."""
-    return jnp.moveaxis(pick(packed, places(size(packed))), (0, 1), (-2, -1))
+    return namespace(packed).moveaxis(pick(packed, places(size(packed))), (0, 1), (-2, -1))
 
 
 @jax.jit

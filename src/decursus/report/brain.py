@@ -1,16 +1,16 @@
 """The report of a study of scans: one file, with a part for each step so far."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader
+from matplotlib.figure import Figure
 
 from decursus.imaging.io.tensors import FAULTS
-from decursus.imaging.runtime.maps import file_label
-from decursus.imaging.runtime.results import Results
-from decursus.report.brain_figures import Layer, View, about, embed, plot_checks, plot_maps, view_of
+from decursus.imaging.runtime.results import Results, file_label
+from decursus.report.brain_figures import Layer, about, embed, peak, plot_checks, plot_maps, view_of
 
 MOST_ROWS = 20
 FIRST_ROW = 2  # of a table, as a spreadsheet counts
@@ -23,7 +23,7 @@ class Exhibit(NamedTuple):
     """A picture or a table, under its caption."""
 
     caption: str
-    image: str | None = None
+    figure: Figure | None = None
     table: pd.DataFrame | None = None
 
 
@@ -41,9 +41,10 @@ def render_brain_report(results: Results, *, ids: bool = False) -> str:
     for step in steps:
         title, exhibits = _PARTS[step.record["command"]]
         text = {"title": title, "lines": describe(step, ids=ids), "notes": step.notes(ids=ids)}
-        parts.append(text | {"exhibits": list(exhibits(step, anatomy, ids))})
+        parts.append(text | {"exhibits": exhibits(step, anatomy, ids)})
     templates = Environment(loader=PackageLoader("decursus.report"), autoescape=True)
-    return templates.get_template("brain.html").render(parts=parts, most=MOST_ROWS, cell=_cell)
+    page = templates.get_template("brain.html")
+    return page.render(parts=parts, most=MOST_ROWS, cell=_cell, embed=embed)
 
 
 def describe(results: Results, *, ids: bool = False) -> list[str]:
@@ -83,7 +84,7 @@ def describe(results: Results, *, ids: bool = False) -> list[str]:
     return lines
 
 
-def _scan(checks: pd.DataFrame, row: Any, ids: bool) -> str:
+def _scan(checks: pd.DataFrame, row: int, ids: bool) -> str:
     return checks["name"][row] if ids else f"that in row {row + FIRST_ROW} of checks.csv"
 
 
@@ -96,30 +97,23 @@ def _shown(checks: pd.DataFrame, measures: Iterable[str], ids: bool) -> pd.DataF
 def _registration(results: Results, anatomy: np.ndarray, ids: bool) -> Iterator[Exhibit]:
     checks, mask = results.table("checks").sort_values("match"), results.image("mask") > 0
     name = checks["name"].iloc[0]
-    worst, limits = results.image(f"{name}_warped"), (0, float(np.percentile(anatomy[mask], 99.5)))
+    worst, limits = results.image(f"{name}_warped"), (0, peak(anatomy[mask]))
     residual = np.where(mask, worst - anatomy, np.nan)
     layers = [
         Layer("The group template", anatomy, "gray", limits),
-        Layer(
-            f"The least matching scan, {name}" if ids else "The least matching scan",
-            worst,
-            "gray",
-            limits,
-        ),
+        Layer("The least matching scan" + (f", {name}" if ids else ""), worst, "gray", limits),
         Layer("The template inside the mask", np.where(mask, anatomy, np.nan), "copper", limits),
         Layer("That scan less the template", residual, "RdBu_r", (-limits[1] / 2, limits[1] / 2)),
     ]
     view = view_of(results.grid, anatomy, np.zeros_like(anatomy))
-    yield Exhibit("A sharp template and a flat difference show success.", _picture(layers, view))
+    yield Exhibit("A sharp template and a flat difference show success.", plot_maps(layers, view))
     measures = {
         "match": "Correlation with template",
         "coverage": "Share of template in view",
         "folded": "Folded voxels",
     }
-    yield Exhibit(
-        "Each scan. The mask holds only what every scan has in view.",
-        embed(plot_checks(checks.sort_index(), measures)),
-    )
+    each = plot_checks(checks.sort_index(), measures)
+    yield Exhibit("Each scan. The mask holds only what every scan has in view.", each)
     least = _shown(checks.head(5), measures, ids)
     yield Exhibit("The least matching scans, from checks.csv.", table=least)
 
@@ -133,7 +127,7 @@ def _fit(results: Results, anatomy: np.ndarray, ids: bool) -> Iterator[Exhibit]:
     ]
     if results.has("change_p_fdr"):
         p = results.image("change_p_fdr")
-        layers.append(Layer("Change, −log₁₀ p (FDR ≤ 0.05)", *_evidence(p, 0.05, 1e-6)))
+        layers.append(_evidence("Change, −log₁₀ p (FDR ≤ 0.05)", p, level=0.05, least=1e-6))
     checks = results.table("checks")
     stems = sorted(name[:-12] for name in record["files"] if name.endswith("_pace.nii.gz"))
     if stems:
@@ -141,13 +135,13 @@ def _fit(results: Results, anatomy: np.ndarray, ids: bool) -> Iterator[Exhibit]:
         who = stems[0] if ids else "one subject"
         layers.append(Layer(f"Pace of {who} in those voxels", pace, "RdBu_r", about(1, pace)))
     view = view_of(results.grid, anatomy, np.abs(change))
-    yield Exhibit("Slices through the greatest change. Blue is loss.", _picture(layers, view))
+    yield Exhibit("Slices through the greatest change. Blue is loss.", plot_maps(layers, view))
     faults = checks[list(FAULTS)].sum(axis=1).sort_values(ascending=False)
     if not faults.any():
         yield Exhibit("No scan has a folded, zero, missing or indefinite voxel in the mask.")
         return
     titles = {fault: f"{fault.capitalize()} voxels" for fault in FAULTS}
-    yield Exhibit("Voxels left out, for that scan only.", embed(plot_checks(checks, titles)))
+    yield Exhibit("Voxels left out, for that scan only.", plot_checks(checks, titles))
     most = _shown(checks.loc[faults.index[:5]], FAULTS, ids)
     yield Exhibit("The scans that lost most, from checks.csv.", table=most)
 
@@ -159,12 +153,11 @@ def _comparison(results: Results, anatomy: np.ndarray, _: bool) -> Iterator[Exhi
         for measure in settings["measures"]:
             p = results.image(f"{measure}_{effect}_p_fwe")
             title = f"{_EFFECTS[effect]}, on {_MEASURES[measure]}"
-            layers.append(Layer(title, *_evidence(p, level, 1 / (settings["permutations"] + 1))))
+            layers.append(_evidence(title, p, level, least=1 / (settings["permutations"] + 1)))
             interest += p <= level
     view = view_of(results.grid, anatomy, interest)
-    yield Exhibit(
-        f"−log₁₀ p, where the family-wise p is at most {level:g}.", _picture(layers, view)
-    )
+    caption = f"−log₁₀ p, where the family-wise p is at most {level:g}."
+    yield Exhibit(caption, plot_maps(layers, view))
     if "pace" in settings["effects"]:
         measure, groups = settings["measures"][0], list(results.record["groups"])
         paces = [results.image(f"{measure}_group-{stem}_pace") for stem in file_label(groups)]
@@ -175,7 +168,7 @@ def _comparison(results: Results, anatomy: np.ndarray, _: bool) -> Iterator[Exhi
         yield Exhibit(
             f"Pace on {_MEASURES[measure]}, in voxels that change (p ≤ 0.05, uncorrected). Red is "
             "faster than the population.",
-            _picture(layers, view),
+            plot_maps(layers, view),
         )
     clusters = results.table("clusters").sort_values("voxels", ascending=False, kind="stable")
     yield Exhibit(
@@ -188,13 +181,9 @@ def _comparison(results: Results, anatomy: np.ndarray, _: bool) -> Iterator[Exhi
         yield Exhibit("Tests of regions' means, from regions.csv.", table=regions)
 
 
-def _evidence(p: np.ndarray, level: float, least: float) -> tuple[np.ndarray, str, Any]:
+def _evidence(title: str, p: np.ndarray, level: float, least: float) -> Layer:
     shown = np.where(p <= level, -np.log10(np.maximum(p, least)), np.nan)
-    return shown, "autumn", (-np.log10(level), -np.log10(min(least, level / 2)))
-
-
-def _picture(layers: list[Layer], view: View) -> str:
-    return embed(plot_maps(layers, view))
+    return Layer(title, shown, "autumn", (-np.log10(level), -np.log10(min(least, level / 2))))
 
 
 def _cell(value: object) -> str:

@@ -47,11 +47,15 @@ def view_of(grid: Grid, background: np.ndarray, interest: np.ndarray) -> View:
     return View(grid, background, apply_affine(grid.matrix, index))
 
 
+def peak(values: np.ndarray) -> float:
+    """The end of a colour scale, blind to the wildest voxels."""
+    return float(np.percentile(values, 99.5)) if len(values) else 0
+
+
 def about(centre: float, image: np.ndarray) -> tuple[float, float]:
-    """Limits of a colour scale, symmetric and blind to the wildest voxels."""
-    values = image[np.isfinite(image)]
-    reach = float(np.percentile(np.abs(values - centre), 99.5)) if len(values) else 0
-    return centre - (reach or 1), centre + (reach or 1)
+    """Symmetric limits of a colour scale."""
+    reach = peak(np.abs(image[np.isfinite(image)] - centre)) or 1
+    return centre - reach, centre + reach
 
 
 def plot_maps(layers: Sequence[Layer], view: View) -> Figure:
@@ -61,9 +65,8 @@ def plot_maps(layers: Sequence[Layer], view: View) -> Figure:
     for number, layer in enumerate(layers):
         left, bottom = number % 2 / 2, 1 - (number // 2 + 1) / rows
         figure.text(left + 0.01, bottom + 0.91 / rows, plain(layer.title), fontsize=10)
-        _slices(
-            figure.add_axes((left + 0.01, bottom + 0.03 / rows, 0.41, 0.84 / rows)), layer, view
-        )
+        plot = figure.add_axes((left + 0.01, bottom + 0.03 / rows, 0.41, 0.84 / rows))
+        _slices(plot, layer, view)
         bar = figure.add_axes((left + 0.43, bottom + 0.12 / rows, 0.008, 0.68 / rows))
         figure.colorbar(ScalarMappable(Normalize(*layer.limits), layer.colours), bar)
         bar.tick_params(labelsize=8)
@@ -108,7 +111,7 @@ def _slices(plot: Axes, layer: Layer, view: View) -> None:
         axes=plot,
         cmap="gray",
         vmin=0,
-        vmax=1.5 * float(np.percentile(view.background[view.background > 0], 99.5)),
+        vmax=1.5 * peak(view.background[view.background > 0]),
         black_bg=True,
         draw_cross=False,
         annotate=False,

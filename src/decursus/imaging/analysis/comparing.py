@@ -1,9 +1,9 @@
 """Where two groups differ."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from functools import partial
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,36 +14,25 @@ from decursus.base.notes import Note
 from decursus.cohort.columns import as_names
 from decursus.cohort.screening.suspicions import lookalikes
 from decursus.cohort.visits.subjects import named
-from decursus.imaging.analysis.contrasts import (
-    EFFECTS,
-    Contrast,
-    compare_chunk,
-    conclude,
-    run_tests,
-)
+from decursus.imaging.analysis import contrasts
+from decursus.imaging.analysis.contrasts import EFFECTS, Contrast, compare_chunk, conclude
 from decursus.imaging.analysis.fitting import store_of
+from decursus.imaging.analysis.maps import Mask, joined
 from decursus.imaging.analysis.models import MEASURES
-from decursus.imaging.analysis.regions import (
-    CLUSTER_COLUMNS,
-    Atlas,
-    clusters,
-    read_atlas,
-    read_names,
-    region_means,
-)
-from decursus.imaging.io.nifti import open_nifti
-from decursus.imaging.runtime.maps import Mask, file_label, joined
-from decursus.imaging.runtime.results import Destination, Results
-from decursus.imaging.runtime.tasks import Saved, or_local
+from decursus.imaging.analysis.regions import clusters, read_atlas, read_names, region_means
+from decursus.imaging.io.nifti import Files, open_nifti
+from decursus.imaging.runtime.keys import key_of
+from decursus.imaging.runtime.results import Destination, Record, Results, file_label
+from decursus.imaging.runtime.tasks import Arrays, Saved
 from decursus.imaging.scans.listing import Scans, read_covariates, read_labels, read_scans
 
-MOST_GROUPS = 20
+MOST_GROUPS = 20  # each gets a map of its pace, and a column with more holds no groups
+FEWEST_FOLLOWED = 4  # subjects with scans at two times: two for each group
 _QUANTITIES = {
     "z": "The statistic, about standard normal under the null and large where groups differ.",
     "p": "The uncorrected permutation p-value.",
     "p_fdr": "The p-value adjusted for the false discovery rate over this map's voxels.",
     "p_fwe": "The p-value adjusted for family-wise error over this map's voxels.",
-    "difference": "The difference between the groups' means. NaN where the voxel is not changing.",
 }
 
 
@@ -89,15 +78,17 @@ def compare(
         )
     if not 0 < level < 1:
         raise InputError(f"level is a probability, not {level}.")
-    chunks, covariates = store.chunks(), as_names(covariates or ())
+    mask, chunks, covariates = store.mask, store.chunks(), as_names(covariates or ())
     levels, index, pair = _read_groups(scans, group, between)
-    chosen = np.isin(index, pair)
+    compared = scans.take(np.isin(index, pair))
+    for name in covariates:
+        _check_constant(compared, name)
     contrast = Contrast(
         scans.subject,
         scans.table["time"].to_numpy(),
         index,
         pair,
-        _read_nuisance(scans.take(chosen), covariates),
+        read_covariates(compared, covariates).to_numpy(float) if covariates else None,
         _choose("effect", effects or _possible(scans, fitted), EFFECTS),
         _choose("measure", measures or MEASURES, MEASURES),
         permutations,
@@ -106,7 +97,7 @@ def compare(
     if fitted.record["frame"] == "within" and {"onset", "shift"} & set(contrast.effects):
         raise InputError("The input holds only change within subjects, so test pace or scans.")
     known = read_names(atlas_names, encoding) if atlas and atlas_names else {}
-    regions = atlas and read_atlas(atlas, known, store.mask, open_nifti(fitted.path("mask")))
+    regions = read_atlas(atlas, known, mask, open_nifti(fitted.path("mask"))) if atlas else None
     target = Destination.claim(output, "compare", [scans.source, atlas, atlas_names])
     settings = {
         "group": group,
@@ -116,26 +107,25 @@ def compare(
         **{"permutations": permutations, "level": level, "seed": seed},
     }
     sizes = [len(np.unique(scans.subject[index == k])) for k in range(len(levels))]
-    about = scans.describe() | {
-        "settings": settings,
-        "groups": dict(zip(levels, sizes, strict=True)),
-    }
+    groups = dict(zip(levels, sizes, strict=True))
+    about = scans.describe() | {"settings": settings, "groups": groups}
     names = list(product(contrast.measures, contrast.effects))
-    with or_local(executor) as pool:
-        work = target.workspace(pool)
-        key = work.key(fitted.record["key"], contrast, regions, about)
-        record = {"key": key, **about, "earlier": target.link(fitted)}
-        record["notes"] = _notes(scans, contrast, settings)
-        if before := target.finished(key):
-            return target.refresh(before, record, None, keep=None)
+    with target.workspace(executor) as work:
+        record = {"key": key_of(fitted.record["key"], contrast, regions, about), **about}
+        record |= {"earlier": target.link(fitted), "notes": _notes(scans, contrast, settings)}
+        if finished := target.refresh(record):
+            return finished
         done = work.run("Testing", compare_chunk, [(store, each, contrast) for each in chunks])
-        maps = work.run("Writing maps", _write_test, [(store.mask, done, *n, about) for n in names])
-        maps += work.run("Writing maps", _write_paces, [(store.mask, done, about)])
-        tables = _summarise(store.mask, done, names, level, regions or None)
+        maps = work.run("Writing maps", _write_test, [(mask, done, *n, about) for n in names])
+        maps += work.run("Writing maps", _write_paces, [(mask, done, about)])
+        tables = {
+            "summary": _by_test(done, contrast, partial(_counts, level)),
+            "clusters": _by_test(done, contrast, partial(clusters, mask, level, regions)),
+        }
         if regions:
-            by_region = run_tests(region_means(store, regions, work), contrast)
-            tables["regions"] = _by_region(regions, by_region, names)
-    return target.publish(record, tables, maps)
+            of_means = contrasts.run_tests(region_means(store, regions, work), contrast)
+            tables["regions"] = _by_test([of_means], contrast, regions.table)
+    return target.publish(record, maps, **tables)
 
 
 def _choose(kind: str, given: Sequence[str], known: tuple[str, ...]) -> tuple[str, ...]:
@@ -146,7 +136,7 @@ def _choose(kind: str, given: Sequence[str], known: tuple[str, ...]) -> tuple[st
 
 
 def _possible(scans: Scans, fitted: Results) -> tuple[str, ...]:
-    if (scans.table.groupby("subject")["time"].nunique() > 1).sum() < 4:
+    if (scans.table.groupby("subject")["time"].nunique() > 1).sum() < FEWEST_FOLLOWED:
         return ("scans",)
     return ("scans", "pace") if fitted.record["frame"] == "within" else EFFECTS
 
@@ -171,12 +161,6 @@ def _read_groups(
     return levels, index, (first, second)
 
 
-def _read_nuisance(scans: Scans, names: Sequence[str]) -> np.ndarray | None:
-    for name in names:
-        _check_constant(scans, name)
-    return read_covariates(scans, names).to_numpy(float) if names else None
-
-
 def _check_constant(scans: Scans, name: str) -> None:
     varies = read_labels(scans, name).groupby(scans.table["subject"]).nunique() > 1
     if varies.any():
@@ -186,7 +170,7 @@ def _check_constant(scans: Scans, name: str) -> None:
         )
 
 
-def _notes(scans: Scans, contrast: Contrast, settings: Mapping[str, Any]) -> list[Note]:
+def _notes(scans: Scans, contrast: Contrast, settings: Record) -> list[Note]:
     notes = []
     if (contrast.level < 0).any():
         lacking = scans.table["subject"][contrast.level < 0].unique()
@@ -202,25 +186,29 @@ def _notes(scans: Scans, contrast: Contrast, settings: Mapping[str, Any]) -> lis
     return notes
 
 
-def _write_test(
-    mask: Mask, chunks: Sequence[Saved], measure: str, effect: str, about: Mapping[str, Any]
-) -> dict[str, Any]:
-    first, second = about["settings"]["between"]
-    maps: dict[str, Any] = {}
+def _write_test(mask: Mask, done: list[Saved], measure: str, effect: str, about: Record) -> Files:
+    (first, second), test = about["settings"]["between"], conclude(done, measure, effect)
+    name = f"{measure}_{effect}"
     what = "Cramér's test of the scans" if effect == "scans" else f"Difference in {effect}"
-    for quantity, values in conclude(chunks, f"{measure}_{effect}").items():
-        more = {"Test": what, "Measure": measure, "Groups": [first, second]}
-        if quantity == "difference":
-            meaning = "faster" if effect == "pace" else "later"
-            more["Direction"] = f"{second} less {first}: positive means that {second} is {meaning}."
-            more["Units"] = "the population's pace" if effect == "pace" else about["time_unit"]
-        maps |= mask.map(f"{measure}_{effect}_{quantity}", values, _QUANTITIES[quantity], **more)
+    more = {"Test": what, "Measure": measure, "Groups": [first, second]}
+    maps: Files = {}
+    for quantity, description in _QUANTITIES.items():
+        maps |= mask.map(f"{name}_{quantity}", test[quantity], description, **more)
+    if effect in contrasts.SIGNED:
+        meaning = "faster" if effect == "pace" else "later"
+        maps |= mask.map(
+            f"{name}_difference",
+            test["difference"],
+            "The difference between the groups' means. NaN where the voxel is not changing.",
+            **more,
+            Direction=f"{second} less {first}: positive means that {second} is {meaning}.",
+            Units="the population's pace" if effect == "pace" else about["time_unit"],
+        )
     return maps
 
 
-def _write_paces(mask: Mask, chunks: Sequence[Saved], about: Mapping[str, Any]) -> dict[str, Any]:
-    maps = mask.map("mask", np.ones(len(mask.voxels), bool), "The voxels that were analysed.")
-    groups = list(about["groups"])
+def _write_paces(mask: Mask, chunks: list[Saved], about: Record) -> Files:
+    maps, groups = mask.own_map(), list(about["groups"])
     for measure in (each for each in MEASURES if f"{each}_paces" in chunks[0]):
         for k, (label, stem) in enumerate(zip(groups, file_label(groups), strict=True)):
             maps |= mask.map(
@@ -233,31 +221,14 @@ def _write_paces(mask: Mask, chunks: Sequence[Saved], about: Mapping[str, Any]) 
     return maps
 
 
-def _summarise(
-    mask: Mask,
-    chunks: Sequence[Saved],
-    names: Sequence[tuple[str, str]],
-    level: float,
-    atlas: Atlas | None,
-) -> dict[str, pd.DataFrame]:
-    summary, found = [], []
-    for measure, effect in names:
-        test, which = (
-            conclude(chunks, f"{measure}_{effect}"),
-            {"measure": measure, "effect": effect},
-        )
-        counts = {name: np.sum(test[name] <= level) for name in ("p", "p_fdr", "p_fwe")}
-        summary.append(which | {"tested": np.sum(~np.isnan(test["p"]))} | counts)
-        found += [which | row for row in clusters(test, mask, level, atlas)]
-    columns = ["measure", "effect", *CLUSTER_COLUMNS] + ["region"] * (atlas is not None)
-    return {"summary": pd.DataFrame(summary), "clusters": pd.DataFrame(found, columns=columns)}
-
-
-def _by_region(
-    atlas: Atlas, found: Mapping[str, np.ndarray], names: Sequence[tuple[str, str]]
+def _by_test(
+    chunks: Sequence[Arrays], contrast: Contrast, tabulate: Callable[[Arrays], pd.DataFrame]
 ) -> pd.DataFrame:
-    tables = [
-        atlas.table().assign(measure=m, effect=e, **conclude([found], f"{m}_{e}")) for m, e in names
-    ]
-    columns = ["measure", "effect", *atlas.table(), "z", "p", "p_fdr", "p_fwe", "difference"]
-    return pd.concat(tables).reindex(columns=columns)
+    names = product(contrast.measures, contrast.effects)
+    tables = {name: tabulate(conclude(chunks, *name)) for name in names}
+    return pd.concat(tables, names=["measure", "effect"]).droplevel(-1)
+
+
+def _counts(level: float, test: Arrays) -> pd.DataFrame:
+    counts = {name: np.sum(test[name] <= level) for name in ("p", "p_fdr", "p_fwe")}
+    return pd.DataFrame([{"tested": np.sum(~np.isnan(test["p"]))} | counts])

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from decursus import manifold
+from decursus.imaging.analysis.maps import joined
 from decursus.imaging.analysis.store import Store, observations
-from decursus.imaging.runtime.maps import joined
-from decursus.imaging.runtime.tasks import Saved
+from decursus.imaging.runtime.tasks import Arrays
 
 EFFECTS = ("scans", "pace", "onset", "shift")  # "scans" is Cramér's test of the scans themselves
+SIGNED = ("pace", "onset")  # whose difference between the groups is one number
+CHANGING = 0.05  # the p-value of change up to which a voxel has a pace, as in the fit
 
 
 class Contrast(NamedTuple):
@@ -49,26 +51,24 @@ def run_tests(logs: np.ndarray, contrast: Contrast) -> dict[str, np.ndarray]:
         for effect in contrast.effects:
             test = tests[effect]
             found |= {f"{measure}_{effect}_{q}": getattr(test, q) for q in ("z", "p", "maxima")}
-            if effect != "shift" and test.difference is not None:
+            if effect in SIGNED:
                 found[f"{measure}_{effect}_difference"] = test.difference
     return found
 
 
-def compare_chunk(
-    store: Store, chunk: tuple[int, int], contrast: Contrast
-) -> dict[str, np.ndarray]:
+def compare_chunk(store: Store, chunk: tuple[int, int], contrast: Contrast) -> Arrays:
     return run_tests(store.read(chunk), contrast)
 
 
-def conclude(chunks: Sequence[Saved] | Sequence[Any], name: str) -> dict[str, np.ndarray]:
+def conclude(chunks: Sequence[Arrays], measure: str, effect: str) -> dict[str, np.ndarray]:
     """One test over all chunks, with its corrected p-values."""
-    quantities = ["z", "p"] + ["difference"] * (f"{name}_difference" in chunks[0])
-    test = {quantity: joined(chunks, f"{name}_{quantity}") for quantity in quantities}
+    name = f"{measure}_{effect}"
+    z, p = joined(chunks, f"{name}_z"), joined(chunks, f"{name}_p")
     maxima = np.fmax.reduce([np.array(chunk[f"{name}_maxima"]) for chunk in chunks])
-    return test | {
-        "p_fdr": manifold.fdr(test["p"]),
-        "p_fwe": manifold.family_wise(test["z"], maxima),
-    }
+    test = {"z": z, "p": p, "p_fdr": manifold.fdr(p), "p_fwe": manifold.family_wise(z, maxima)}
+    if effect in SIGNED:
+        return test | {"difference": joined(chunks, f"{name}_difference")}
+    return test | {"difference": np.full(len(z), np.nan, np.float32)}
 
 
 def _mean_paces(own: manifold.SubjectEffects, contrast: Contrast) -> np.ndarray:
@@ -76,5 +76,5 @@ def _mean_paces(own: manifold.SubjectEffects, contrast: Contrast) -> np.ndarray:
     level = contrast.level[np.unique(contrast.subject, return_index=True)[1]]
     members = (level == np.arange(level.max() + 1)[:, None]).astype(np.float32)
     counts = members @ ~np.isnan(own.rate)
-    known = (counts > 0) & (own.change_p <= 0.05)
+    known = (counts > 0) & (own.change_p <= CHANGING)
     return members @ np.nan_to_num(own.rate) / np.where(known, counts * own.speed, np.nan)

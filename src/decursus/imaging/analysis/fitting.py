@@ -1,10 +1,11 @@
 """A model at every voxel of a mask."""
 
 import math
+from collections.abc import Sequence
 from concurrent.futures import Executor
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from decursus.base.errors import InputError, check_choice
 from decursus.base.files import StrPath
@@ -14,10 +15,10 @@ from decursus.imaging.analysis import models
 from decursus.imaging.analysis.frames import within_subject_only
 from decursus.imaging.analysis.models import MEASURES, MODELS, Design
 from decursus.imaging.analysis.store import Store
-from decursus.imaging.analysis.study import Filled, Preparation, check_study, fill, open_store
-from decursus.imaging.io import tensors
+from decursus.imaging.analysis.study import Preparation, check_study, fill_store
+from decursus.imaging.io.tensors import FAULTS, holds_tensors
+from decursus.imaging.runtime.keys import key_of
 from decursus.imaging.runtime.results import WORK, Destination, Results
-from decursus.imaging.runtime.tasks import or_local
 from decursus.imaging.scans.listing import Scans, read_covariates, read_scans
 
 FRAMES = ("auto", "total", "within")
@@ -31,7 +32,7 @@ def fit(
     mask: StrPath | None = None,
     model: str = "nonlinear",
     measure: str = "tensor",
-    covariates: tuple[str, ...] | list[str] = (),
+    covariates: Sequence[str] = (),
     smooth: float = 0.0,
     shrinkage: bool = True,
     head_size: bool = False,
@@ -56,12 +57,9 @@ def fit(
         executor: Runs the tasks. By default, threads of this process.
     """
     scans = read_scans(scans)
-    for kind, given, known in [
-        ("model", model, MODELS),
-        ("measure", measure, MEASURES),
-        ("frame", frame, FRAMES),
-    ]:
-        check_choice(kind, given, known)
+    check_choice("model", model, MODELS)
+    check_choice("measure", measure, MEASURES)
+    check_choice("frame", frame, FRAMES)
     if not 0 <= smooth < math.inf or (chunk is not None and chunk < 1):
         raise InputError("smooth must be 0 mm or more, and chunk 1 voxel or more.")
     if covariates and model == "nonlinear":
@@ -85,33 +83,29 @@ def fit(
 
     how = Preparation(float(smooth), head_size)
     settings = {"model": model, "measure": measure, "shrinkage": shrinkage, **how._asdict()}
-    about = scans.describe() | {"covariates": list(others), "of_tensors": study.of_tensors}
-    with or_local(executor) as pool:
-        work = target.workspace(pool)
-        store = open_store(study, how, work, chunk)
-        filled = fill(store, study, how, work, chunk)
-        within = frame == "within" or (
-            frame == "auto" and within_subject_only(filled.sample, scans)
-        )
-        about |= {"frame": "within" if within else "total"}
-        record: dict[str, Any] = {
-            "key": work.key(store.folder.name, design, scans.ids, about),
+    about = scans.describe() | {"covariates": list(others), "of_tensors": holds_tensors(first)}
+    with target.workspace(executor) as work:
+        store, checks, sample = fill_store(study, how, work, chunk)
+        if frame == "auto":
+            frame = "within" if within_subject_only(sample, scans) else "total"
+        about["frame"] = frame
+        record = {
+            "key": key_of(store.folder.name, design, scans.ids, about),
             "settings": settings,
             **about,
-            "notes": [*scans.notes, *_notes(filled, within)],
+            "notes": [*scans.notes, *_notes(checks, frame)],
             "store": store.folder.name,
             "earlier": target.link(scans.registration),
             "listed": scans.fingerprint,
         }
-        if before := target.finished(record["key"]):
-            return target.refresh(before, record, scans.table, keep=store.folder)
+        if finished := target.refresh(record, scans=scans.table):
+            return finished
         chunks = work.run("Fitting", models.fit_chunk, [(store, c, design) for c in store.chunks()])
         people = [None, *zip(range(len(scans.ids)), scans.stems, scans.ids, strict=True)]
         calls = [(store.mask, chunks, person, settings | about) for person in people]
         maps = work.run("Writing maps", models.write_maps, calls)
     record |= {name: int(maps[0][name]) for name in ("voxels", "changing", "unconverged")}
-    tables = {"scans": scans.table, "checks": filled.checks}
-    return target.publish(record, tables, maps, keep=store.folder)
+    return target.publish(record, maps, scans=scans.table, checks=checks)
 
 
 def store_of(fitted: Results) -> Store:
@@ -119,18 +113,18 @@ def store_of(fitted: Results) -> Store:
     return Store(fitted.folder.resolve() / WORK / fitted.record["store"], fitted.grid)
 
 
-def _notes(filled: Filled, within: bool) -> list[Note]:
+def _notes(checks: pd.DataFrame, frame: str) -> list[Note]:
     notes = []
-    for fault in tensors.FAULTS:
-        if (counts := filled.checks[fault]).any():
-            worst = Note.private(filled.checks["path"][counts.idxmax()], instead="one scan")
+    for fault in FAULTS:
+        if (counts := checks[fault]).any():
+            worst = Note.private(checks["path"][counts.idxmax()], instead="one scan")
             notes.append(
                 Note(
                     t"Left out {counts.sum():,} {fault:public} voxel(s) in {(counts > 0).sum():,} "
                     t"scan(s), most of them ({counts.max():,}) in {worst}."
                 )
             )
-    if within:
+    if frame == "within":
         notes.append(
             Note(
                 t"The input holds only change within subjects, so there is pace but no onset or "

@@ -1,18 +1,22 @@
 """The three models on a chunk of the store, and the maps that they give."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from decursus import manifold
+from decursus.geometry.symmetric import pack
+from decursus.imaging.analysis.maps import Mask, joined
 from decursus.imaging.analysis.store import Store, observations
 from decursus.imaging.core import matrices
-from decursus.imaging.runtime.maps import Mask, file_label, joined
-from decursus.imaging.runtime.tasks import Saved
+from decursus.imaging.io.nifti import Files
+from decursus.imaging.runtime.results import Record, file_label
+from decursus.imaging.runtime.tasks import Outputs, Saved
 
 MODELS = ("nonlinear", "linear", "mglm")
 MEASURES = ("tensor", "det")
+_LOG_RATIO = "natural logarithm of a ratio"
 
 
 class Design(NamedTuple):
@@ -50,91 +54,73 @@ def fit_chunk(store: Store, chunk: tuple[int, int], design: Design) -> dict[str,
         vectors["shift"] = fit.shift
     if design.measure == "det":
         return found | vectors
-    root = matrices.in_blocks(matrices.whitener, matrices.pack(fit.base))
+    root = matrices.inverse_root(pack(fit.base))
     for name, rows in vectors.items():
-        packed = matrices.pack(rows)
-        wide = (np.tile(root, len(rows)), packed.reshape(len(root), -1))
-        found[name] = (
-            matrices.in_blocks(matrices.sandwich, *wide).reshape(packed.shape).swapaxes(0, 1)
-        )
+        packed = pack(rows)
+        relative = matrices.sandwich(np.tile(root, len(rows)), packed.reshape(len(root), -1))
+        found[name] = relative.reshape(packed.shape).swapaxes(0, 1)
     return found
 
 
+def _fit(y: np.ndarray, space: manifold.Space, design: Design) -> Any:
+    if design.model == "mglm":
+        return manifold.fit_mglm(y, design.x, space=space, invalid="omit")
+    fit = manifold.fit_linear_mixed if design.model == "linear" else manifold.fit_nonlinear_mixed
+    return fit(y, design.subject, design.x, shrinkage=design.shrinkage, space=space, invalid="omit")
+
+
 def write_maps(
-    mask: Mask,
-    chunks: Sequence[Saved],
-    person: tuple[int, str, str] | None,
-    about: Mapping[str, Any],
-) -> dict[str, Any]:
+    mask: Mask, chunks: Sequence[Saved], person: tuple[int, str, str] | None, about: Record
+) -> Outputs:
     """The maps of the population, or those of a subject given as (number, file stem, label)."""
     if person is None:
         return _population(mask, chunks, about)
-    (number, stem, label), total = person, about["frame"] == "total"
-    maps: dict[str, Any] = {}
-    if "pace" in chunks[0]:
-        maps |= mask.map(
-            f"{stem}_pace",
-            joined(chunks, "pace", number),
-            "The subject's rate of change over the population's. NaN where the voxel is not "
-            "changing.",
-            Direction="Above 1 is faster than the population.",
-            Subject=label,
-        )
-    if "onset" in chunks[0] and total:
-        maps |= mask.map(
-            f"{stem}_onset",
-            joined(chunks, "onset", number),
-            "When the subject passes the mean of all scans, which is not when symptoms begin. NaN "
-            "where the voxel is not changing, or the subject's pace cannot be told from 0.",
-            Units=f"{about['time_unit']} since {about['time_origin']}",
-            Direction="Lower is earlier. Compare with reference_time.",
-            Subject=label,
-        )
-    if "shift" in chunks[0] and total:
-        across = ", across the direction of change" if about["model"] == "nonlinear" else ""
-        maps |= _relative(
-            mask,
-            f"{stem}_shift",
-            joined(chunks, "shift", number),
-            f"How the subject's level differs from the mean of all scans{across}.",
-            Units="natural logarithm of a ratio",
-            Direction="Positive is larger than the mean.",
-            Subject=label,
-        )
+    number, stem, label = person
+    across = ", across the direction of change" if about["model"] == "nonlinear" else ""
+    sidecars = {
+        "pace": {
+            "description": "The subject's rate of change over the population's. NaN where the "
+            "voxel is not changing.",
+            "Direction": "Above 1 is faster than the population.",
+        },
+        "onset": {
+            "description": "When the subject passes the mean of all scans, which is not when "
+            "symptoms begin. NaN where the voxel is not changing, or the subject's pace cannot be "
+            "told from 0.",
+            "Units": f"{about['time_unit']} since {about['time_origin']}",
+            "Direction": "Lower is earlier. Compare with reference_time.",
+        },
+        "shift": {
+            "description": f"How the subject's level differs from the mean of all scans{across}.",
+            "Units": _LOG_RATIO,
+            "Direction": "Positive is larger than the mean.",
+        },
+    }
+    maps: Files = {}
+    for effect, sidecar in sidecars.items():
+        if effect in chunks[0] and (effect == "pace" or about["frame"] == "total"):
+            values = joined(chunks, effect, number)
+            maps |= mask.map(f"{stem}_{effect}", values, **sidecar, Subject=label)
     return maps
 
 
-def _fit(y: np.ndarray, space: manifold.Space, design: Design) -> Any:
-    options: dict[str, Any] = {"space": space, "invalid": "omit"}
-    if design.model == "mglm":
-        return manifold.fit_mglm(y, design.x, **options)
-    fit = manifold.fit_linear_mixed if design.model == "linear" else manifold.fit_nonlinear_mixed
-    return fit(y, design.subject, design.x, shrinkage=design.shrinkage, **options)
-
-
-def _population(mask: Mask, chunks: Sequence[Saved], about: Mapping[str, Any]) -> dict[str, Any]:
-    unit, scans = about["time_unit"], joined(chunks, "scans")
+def _population(mask: Mask, chunks: Sequence[Saved], about: Record) -> Outputs:
+    """With the counts of voxels that go on record."""
+    unit, labels, scans = about["time_unit"], about["covariates"], joined(chunks, "scans")
     size = "the determinant" if about["of_tensors"] else "volume"
-    maps = mask.map("mask", np.ones(len(scans), bool), "The voxels that were analysed.")
-    maps |= mask.map("scans", scans, "How many scans were usable.")
+    maps = mask.own_map() | mask.map("scans", scans, "How many scans were usable.")
     maps |= mask.map("r2", joined(chunks, "r2"), "The share of squared distance explained.")
-    labels = about["covariates"]
     names = ["change", *(f"effect-{each}" for each in file_label(labels))]
-    pers = [f"unit of time ({unit})", *(f"unit of {label}" for label in labels)]
-    for k, (name, per) in enumerate(zip(names, pers, strict=True)):
+    for k, (name, per) in enumerate(zip(names, [f"time ({unit})", *labels], strict=True)):
         slope = joined(chunks, "slopes", k)
-        more = {
-            "Units": f"natural logarithm of a ratio, per {per}",
-            "Direction": "Negative is loss.",
-        }
+        more = {"Units": f"{_LOG_RATIO}, per unit of {per}", "Direction": "Negative is loss."}
         if slope.ndim == 2:
-            maps |= _relative(mask, f"{name}_tensor", slope, "The population's slope.", **more)
+            maps |= mask.map(f"{name}_tensor", slope, "The population's slope.", **more)
             slope = matrices.trace(slope)
         maps |= mask.map(name, slope, f"The population's slope of the logarithm of {size}.", **more)
-    changing = np.zeros(0, bool)
+    changing = 0
     if about["model"] == "nonlinear":
-        changing = joined(chunks, "changing")
-        p = joined(chunks, "change_p")
+        changing, p = joined(chunks, "changing").sum(), joined(chunks, "change_p")
         maps |= mask.map("change_p", p, "The uncorrected p-value of the test for no change.")
         maps |= mask.map("change_p_fdr", manifold.fdr(p), "change_p, adjusted for the FDR.")
     if about["model"] == "nonlinear" and about["frame"] == "total":
@@ -144,18 +130,6 @@ def _population(mask: Mask, chunks: Sequence[Saved], about: Mapping[str, Any]) -
             "When the average subject passes the mean of all scans.",
             Units=f"{unit} since {about['time_origin']}",
         )
-    converged = joined(chunks, "converged") | (scans == 0)
-    maps |= mask.map("unconverged", ~converged, "1 where the mean or the fit did not converge.")
-    counts = {"voxels": len(scans), "changing": changing.sum(), "unconverged": np.sum(~converged)}
-    return maps | counts
-
-
-def _relative(
-    mask: Mask, name: str, values: np.ndarray, description: str, **more: Any
-) -> dict[str, Any]:
-    """A map of numbers as they are, or of packed matrices as the NIfTI standard has them."""
-    if values.ndim == 2:
-        turned = matrices.turn(values, mask.grid.axes.T)
-        values = turned[matrices.lower_triangle(mask.grid.ndim)]
-        description += " The tangent vector V at the mean tensor B, as B^-1/2 V B^-1/2."
-    return mask.map(name, values, description, **more)
+    stopped = ~joined(chunks, "converged") & (scans > 0)
+    maps |= mask.map("unconverged", stopped, "1 where the mean or the fit did not converge.")
+    return {**maps, "voxels": len(scans), "changing": changing, "unconverged": stopped.sum()}

@@ -1,6 +1,6 @@
 """Places in words: the regions of an atlas, and the clusters of a map."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,13 +14,12 @@ from decursus.cohort.cells.numbers import read_numbers
 from decursus.cohort.cells.text import as_label
 from decursus.cohort.columns import column
 from decursus.cohort.io.tables import read_table
+from decursus.imaging.analysis.maps import Mask
 from decursus.imaging.analysis.store import Store
 from decursus.imaging.io.nifti import Nifti, open_nifti, read_volume
-from decursus.imaging.runtime.maps import Mask
-from decursus.imaging.runtime.tasks import Workspace
+from decursus.imaging.runtime.tasks import Arrays, Workspace
 
-MOST_REGIONS = 5000
-CLUSTER_COLUMNS = ["cluster", "voxels", "volume", "x", "y", "z", "peak_z", "p_fwe", "difference"]
+MOST_REGIONS = 5000  # an image with more values is a map, and no atlas
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +30,10 @@ class Atlas:
     names: list[str]
     place: np.ndarray
 
-    def table(self) -> pd.DataFrame:
+    def table(self, test: Arrays) -> pd.DataFrame:
+        """A test of the regions' means."""
         voxels = np.bincount(self.place[self.place >= 0])
-        return pd.DataFrame({"label": self.labels, "region": self.names, "voxels": voxels})
+        return pd.DataFrame({"label": self.labels, "region": self.names, "voxels": voxels, **test})
 
 
 def read_atlas(path: StrPath, known: Mapping[float, str], mask: Mask, on: Nifti) -> Atlas:
@@ -69,9 +69,7 @@ def region_means(store: Store, atlas: Atlas, work: Workspace) -> np.ndarray:
         return np.asarray(sums["own"] / sums["seen"] + sums["typical"] / sums["all"], np.float32)
 
 
-def _sum_regions(
-    store: Store, chunk: tuple[int, int], place: np.ndarray, count: int
-) -> dict[str, np.ndarray]:
+def _sum_regions(store: Store, chunk: tuple[int, int], place: np.ndarray, count: int) -> Arrays:
     """Sums of departures from each voxel's mean, so that a scan's missing voxels bias nothing."""
     logs, inside = store.read(chunk), np.flatnonzero(place >= 0)
     members = sparse.csr_array((np.ones(len(inside)), (inside, place[inside])), (len(place), count))
@@ -86,9 +84,7 @@ def _sum_regions(
     return {name: np.stack([entry @ members for entry in term]) for name, term in terms.items()}
 
 
-def clusters(
-    test: Mapping[str, np.ndarray], mask: Mask, level: float, atlas: Atlas | None
-) -> Sequence[dict[str, object]]:
+def clusters(mask: Mask, level: float, atlas: Atlas | None, test: Arrays) -> pd.DataFrame:
     """Groups of touching voxels whose family-wise p is at most `level`, the highest peak first."""
     grid = mask.grid
     image = mask.spread(test["p_fwe"] <= level, False)
@@ -96,18 +92,13 @@ def clusters(
     found = np.flatnonzero(number)
     found = found[np.argsort(-test["z"][found], kind="stable")]
     _, first, sizes = np.unique(number[found], return_index=True, return_counts=True)
-    rows = []
-    for rank, k in enumerate(np.argsort(first), 1):
-        peak = found[first[k]]
-        index = (*np.unravel_index(mask.voxels[peak], grid.shape, order="F"), 0)[:3]
-        volume = sizes[k] * abs(np.linalg.det(grid.matrix))
-        values = [rank, sizes[k], round(volume, 3), *apply_affine(grid.affine, index).round(2)]
-        values += [test[name][peak] if name in test else np.nan for name in _AT_PEAK]
-        row = dict(zip(CLUSTER_COLUMNS, values, strict=True))
-        if atlas is not None:
-            row["region"] = atlas.names[atlas.place[peak]] if atlas.place[peak] >= 0 else ""
-        rows.append(row)
-    return rows
-
-
-_AT_PEAK = ("z", "p_fwe", "difference")
+    peaks, sizes = found[np.sort(first)], sizes[np.argsort(first)]
+    index = np.unravel_index(mask.voxels[peaks], (*grid.shape, 1)[:3], order="F")
+    table = pd.DataFrame({"cluster": np.arange(len(peaks)) + 1, "voxels": sizes})
+    table["volume"] = np.round(sizes * abs(np.linalg.det(grid.matrix)), 3)
+    table[["x", "y", "z"]] = apply_affine(grid.affine, np.column_stack(index)).round(2)
+    table["peak_z"], table["p_fwe"] = test["z"][peaks], test["p_fwe"][peaks]
+    table["difference"] = test["difference"][peaks]
+    if atlas:
+        table["region"] = np.array([*atlas.names, ""])[atlas.place[peaks]]
+    return table

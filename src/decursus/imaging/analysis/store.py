@@ -10,13 +10,14 @@ from decursus.base.errors import InputError
 from decursus.base.extras import require
 from decursus.base.files import atomic
 from decursus.geometry.small import size
+from decursus.geometry.symmetric import unpack
+from decursus.imaging.analysis.maps import Mask
 from decursus.imaging.core import matrices
 from decursus.imaging.core.grids import Grid
-from decursus.imaging.runtime.maps import Mask
 from decursus.manifold import SPD, Euclidean, Space
 
 CHUNK_TENSORS = 2**21  # scans × voxels in one task, which then needs about 0.4 GB
-WIDEST = 2**14
+WIDEST = 2**14  # voxels, so that a study of few scans still has tasks for every worker
 _ABSENT = np.inf  # never written, unlike NaN, so it shows that a file was lost
 
 
@@ -89,6 +90,6 @@ def observations(logs: np.ndarray, measure: str) -> tuple[np.ndarray, Space]:
     step = max(8 * matrices.BLOCK // logs.shape[2], 1)
     for start in range(0, len(tensors), step):
         part = logs[:, start : start + step]
-        packed = matrices.in_blocks(matrices.expm, part.reshape(len(logs), -1))
-        tensors[start : start + step] = matrices.unpack(packed.reshape(part.shape))
+        packed = matrices.expm(part.reshape(len(logs), -1))
+        tensors[start : start + step] = unpack(packed.reshape(part.shape))
     return tensors, SPD(n)

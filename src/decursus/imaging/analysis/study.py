@@ -1,7 +1,6 @@
 """Warps or tensors in a common space: checked, and then streamed into the store."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,17 +11,22 @@ from scipy.linalg import polar
 
 from decursus.base.errors import InputError
 from decursus.base.files import StrPath
+from decursus.imaging.analysis.maps import Mask
 from decursus.imaging.analysis.store import Store
 from decursus.imaging.core import matrices
+from decursus.imaging.core.fields import Warp
 from decursus.imaging.core.grids import FWHM_PER_SD
 from decursus.imaging.io import tensors
 from decursus.imaging.io.nifti import Nifti, open_nifti, read_mask
 from decursus.imaging.io.warps import check_direction, load_warp, read_itk_affine, warp_convention
-from decursus.imaging.runtime.maps import Mask
-from decursus.imaging.runtime.tasks import Workspace
+from decursus.imaging.runtime.keys import key_of
+from decursus.imaging.runtime.tasks import Outputs, Workspace
 from decursus.imaging.scans.listing import Scans
 
 SAMPLE = 2000  # voxels of each scan that are kept at hand, for checks of the whole study
+MOST_RATIO = 20  # of one scan's mean size to the median scan's. More is another unit
+AT_ONCE = 4 * matrices.BLOCK  # voxels whose Jacobians are in memory
+_FOUND = ("faults", "sizes", "sample")  # of each scan
 
 
 class Input(NamedTuple):
@@ -38,22 +42,18 @@ class Preparation(NamedTuple):
     head_size: bool
 
 
-@dataclass(frozen=True, eq=False)
-class Study:
+class Study(NamedTuple):
     """Inputs whose headers, grids and lengths are in order."""
 
     scans: Scans
     inputs: Sequence[Input]
     mask: np.ndarray
 
-    @property
-    def of_tensors(self) -> bool:
-        return tensors.holds_tensors(self.inputs[0].file)
-
 
 class Filled(NamedTuple):
-    """Each scan's count of faults, and a sample (entries, scans, voxels) of the logs."""
+    """The store, each scan's count of faults, and a sample (entries, scans, voxels) of the logs."""
 
+    store: Store
     checks: pd.DataFrame
     sample: np.ndarray
 
@@ -82,46 +82,39 @@ def check_study(scans: Scans, convention: str | None, mask: StrPath | None) -> S
     return Study(scans, inputs, inside)
 
 
-def open_store(study: Study, how: Preparation, work: Workspace, width: int | None) -> Store:
-    """The store for exactly these files and settings, which may still be empty."""
-    digests = work.map("Checking files", Nifti.digest, [(each.file,) for each in study.inputs])
-    readings = [(each.convention, each.affine) for each in study.inputs]
-    grid, mask = study.inputs[0].file.grid, np.packbits(study.mask)
-    key = work.key(digests, readings, study.scans.rows, grid.affine, mask, how, width)
-    return Store(work.folder / key, grid)
-
-
-def fill(
-    store: Store, study: Study, how: Preparation, work: Workspace, width: int | None
-) -> Filled:
-    store.create(len(study.inputs), study.mask, width)
-    calls = [(store, rows, [study.inputs[row] for row in rows], how) for rows in study.scans.rows]
-    done = replace(work, folder=store.folder).run("Reading", _read_subject, calls)
-    checks = study.scans.table[["subject", "time"]].copy()
-    checks[list(tensors.FAULTS)] = np.concatenate([each["faults"] for each in done])
-    checks["path"] = study.scans.table["path"]
-    sizes = np.concatenate([each["sizes"] for each in done])
+def fill_store(study: Study, how: Preparation, work: Workspace, width: int | None) -> Filled:
+    """The store for exactly these files and settings, with what it still lacked."""
+    scans, inputs, mask = study
+    digests = work.map("Checking files", Nifti.digest, [(each.file,) for each in inputs])
+    readings, grid = [(each.convention, each.affine) for each in inputs], inputs[0].file.grid
+    key = key_of(digests, readings, scans.rows, grid.affine, np.packbits(mask), how, width)
+    store = Store(work.folder / key, grid)
+    store.create(len(inputs), mask, width)
+    calls = [(store, rows, [inputs[row] for row in rows], how) for rows in scans.rows]
+    done = Workspace(store.folder, work.executor).run("Reading", _read_subject, calls)
+    faults, sizes, sample = (np.concatenate([each[name] for each in done]) for name in _FOUND)
     off = np.abs(sizes - np.median(sizes))
-    if off.max() > np.log(20):
-        odd, usual = (study.inputs[k].file.path for k in (off.argmax(), off.argmin()))
+    if off.max() > np.log(MOST_RATIO):
+        odd, usual = off.argmax(), off.argmin()
         raise InputError(
-            f"The values of {odd} differ from those of {usual} by a factor of "
-            f"{np.exp(abs(sizes[off.argmax()] - sizes[off.argmin()])):.2g}. Give them one unit."
+            f"The values of {inputs[odd].file.path} differ from those of {inputs[usual].file.path} "
+            f"by a factor of {np.exp(abs(sizes[odd] - sizes[usual])):.2g}. Give them one unit."
         )
-    return Filled(checks, np.concatenate([each["sample"] for each in done]).swapaxes(0, 1))
+    counts = dict(zip(tensors.FAULTS, faults.T, strict=True))
+    checks = scans.table[["subject", "time"]].assign(**counts, path=scans.table["path"])
+    return Filled(store, checks, sample.swapaxes(0, 1))
 
 
 def _read_subject(
     store: Store, rows: Sequence[int], inputs: Sequence[Input], how: Preparation
-) -> dict[str, list[np.ndarray]]:
-    voxels, head = store.mask.voxels, None
+) -> Outputs:
+    voxels, head, found = store.mask.voxels, None, []
     inside = store.mask.spread(np.ones(len(voxels), bool), False)
-    found: dict[str, list[np.ndarray]] = {"faults": [], "sizes": [], "sample": []}
+    sampled = np.unique(np.linspace(0, len(voxels) - 1, SAMPLE, dtype=int))
     for row, (file, convention, affine) in zip(rows, inputs, strict=True):
         if tensors.holds_tensors(file):
-            logs, faults = tensors.from_tensors(
-                tensors.load_tensors(file, convention, inside, voxels)
-            )
+            packed = tensors.load_tensors(file, convention, inside, voxels)
+            logs, faults = tensors.from_tensors(packed)
         else:
             warp = load_warp(file, convention, affine=affine, mask=inside)
             # Every visit loses the first one's stretch, so change of the whole head stays in.
@@ -129,27 +122,25 @@ def _read_subject(
             head = stretch if head is None else head
             undo = np.eye(len(head)) if how.head_size else np.linalg.solve(head, rotation.T)
             undo *= np.sign(np.linalg.det(undo))  # a mirrored scan stays folded
-            parts = [
-                _stretches(undo, warp.jacobians(voxels[start : start + 4 * matrices.BLOCK]))
-                for start in range(0, len(voxels), 4 * matrices.BLOCK)
-            ]
-            logs, faults = (np.concatenate(each, axis=1) for each in zip(*parts, strict=True))
+            logs, faults = _log_stretches(warp, undo, voxels)
         _refuse_mostly_wrong(file, convention, faults)
         logs[:, faults.any(axis=0)] = np.nan
-        found["faults"].append(faults.sum(axis=1))
-        found["sizes"].append(np.nanmean(matrices.trace(logs)) / file.grid.ndim)
+        size = np.nanmean(matrices.trace(logs)) / file.grid.ndim
         logs = smooth(logs, store.mask, how.smooth) if how.smooth else logs
-        found["sample"].append(
-            logs[:, np.unique(np.linspace(0, len(voxels) - 1, SAMPLE, dtype=int))]
-        )
         store.write(row, logs)
-    return found
+        found.append((faults.sum(axis=1), size, logs[:, sampled]))
+    return dict(zip(_FOUND, zip(*found, strict=True), strict=True))
 
 
-def _stretches(undo: np.ndarray, jacobians: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    moved = np.einsum("ik,kjv->ijv", undo.astype(jacobians.dtype), jacobians)
-    logs, _, faults = tensors.from_jacobians(moved)
-    return logs, faults
+def _log_stretches(warp: Warp, undo: np.ndarray, voxels: np.ndarray) -> list[np.ndarray]:
+    """The logarithms and the faults of the warp, with `undo` applied after it."""
+    parts = []
+    for some in np.split(voxels, range(AT_ONCE, len(voxels), AT_ONCE)):
+        jacobians = warp.jacobians(some)
+        moved = np.einsum("ik,kjv->ijv", undo.astype(jacobians.dtype), jacobians)
+        logs, _, faults = tensors.from_jacobians(moved)
+        parts.append((logs, faults))
+    return [np.concatenate(each, axis=1) for each in zip(*parts, strict=True)]
 
 
 def _refuse_mostly_wrong(file: Nifti, convention: str, faults: np.ndarray) -> None:
@@ -169,9 +160,9 @@ def smooth(logs: np.ndarray, mask: Mask, fwhm: float) -> np.ndarray:
     """Gaussian means over the usable voxels of the mask. Those left out stay so."""
     usable, sigma = ~np.isnan(logs[0]), fwhm / FWHM_PER_SD / mask.grid.spacing
 
-    def blur(values: np.ndarray) -> np.ndarray:
+    def filtered(values: np.ndarray) -> np.ndarray:
         image = mask.spread(np.where(usable, values, 0).astype(np.float32), 0)
         return mask.gather(ndimage.gaussian_filter(image.T, sigma[::-1], mode="constant").T)
 
-    weight = np.where(usable, blur(usable), np.nan)
-    return np.stack([blur(entry) / weight for entry in logs])
+    weight = np.where(usable, filtered(usable), np.nan)
+    return np.stack([filtered(entry) / weight for entry in logs])

@@ -7,6 +7,9 @@ from nibabel.affines import apply_affine
 
 from decursus.imaging.core.grids import Grid
 
+INVERSIONS, DAMPING = 12, 0.7  # damped, so that an inverse also converges where volume doubles
+LINES = 16  # along each axis, which are enough for a mean over the border
+
 
 @dataclass(frozen=True, eq=False)
 class Warp:
@@ -31,10 +34,10 @@ class Warp:
         return Warp(self.grid, apply_affine(affine, self.positions()) - self.grid.points())
 
     def inverse(self) -> Warp:
-        """By fixed-point iteration, damped so that it also converges where volume doubles."""
+        """By fixed-point iteration."""
         points, back = self.grid.points(), -self.displacement
-        for _ in range(12):
-            back = back - 0.7 * (self(points + back) - points)
+        for _ in range(INVERSIONS):
+            back = back - DAMPING * (self(points + back) - points)
         return Warp(self.grid, back)
 
     def jacobians(self, voxels: np.ndarray) -> np.ndarray:
@@ -43,7 +46,7 @@ class Warp:
         Differences are central, and one-sided at the edge and next to unknown voxels.
         """
         n, stride = self.grid.ndim, 1
-        flat = self.displacement.reshape(-1, n, order="F").T
+        flat = self.grid.flatten(self.displacement)
         here = flat.take(voxels, axis=1)
         slopes = np.empty((n, *here.shape), flat.dtype)
         for slope, size in zip(slopes, self.grid.shape, strict=True):
@@ -65,7 +68,7 @@ class Warp:
         n, columns = self.grid.ndim, []
         for axis in range(n):
             lines = tuple(
-                slice(None, None, 1 if other == axis else 1 + size // 16)
+                slice(None, None, 1 if other == axis else 1 + size // LINES)
                 for other, size in enumerate(self.grid.shape)
             )
             steps = np.diff(self.displacement[lines], axis=axis).reshape(-1, n)

@@ -8,6 +8,7 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 
 FWHM_PER_SD = np.sqrt(8 * np.log(2))
+ROUNDING = 0.01  # of a voxel: how far two tools' headers for one grid may differ
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +56,15 @@ class Grid:
     def scaled(self, factor: float) -> Grid:
         return replace(self, affine=self.affine * np.c_[[factor, factor, factor, 1]])
 
-    def indices(self) -> np.ndarray:
-        return np.moveaxis(np.indices(self.shape), 0, -1)
-
     def points(self) -> np.ndarray:
-        return apply_affine(self.matrix, self.indices())
+        return apply_affine(self.matrix, np.moveaxis(np.indices(self.shape), 0, -1))
+
+    def flatten(self, image: np.ndarray) -> np.ndarray:
+        """(components, voxels), in the order of a NIfTI file, from an image with those last."""
+        return image.reshape(-1, *image.shape[self.ndim :], order="F").T
+
+    def unflatten(self, values: np.ndarray) -> np.ndarray:
+        return values.T.reshape(self.shape + values.T.shape[1:], order="F")
 
     def corners(self) -> np.ndarray:
         return apply_affine(self.matrix, list(product(*[(0, size - 1) for size in self.shape])))
@@ -68,7 +73,7 @@ class Grid:
         """Whether all voxels coincide, but for the rounding of headers."""
         if self.shape != other.shape:
             return False
-        return bool(np.abs(self.corners() - other.corners()).max() < 0.01 * self.spacing.min())
+        return bool(np.abs(self.corners() - other.corners()).max() < ROUNDING * self.spacing.min())
 
     def sample(
         self, values: np.ndarray, points: np.ndarray, *, order: int = 1, mode: str = "nearest"

@@ -1,13 +1,13 @@
 """NIfTI files to arrays and back. Every failure names the file."""
 
 import hashlib
+import json
 import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import nibabel as nib
 import numpy as np
@@ -21,12 +21,15 @@ from decursus.base.errors import InputError
 from decursus.base.files import StrPath, existing_file
 from decursus.imaging.core.grids import Grid
 
-MAX_VALUES = 2**31
+MAX_VALUES = 2**31  # 8 GB in single precision, so a header that says more is damaged
+LARGEST = 1e30  # tools write 3.4e38 and its like for no value
+MOST_SKEW = 1e4  # the condition number beyond which voxel axes are as good as dependent
 _MM_IN = {1: 1e3, 2: 1.0, 3: 1e-3}  # by the three lowest bits of xyzt_units
 WIDEST_METRES = 5  # no scanner sees more, so a wider image has millimetres under the wrong label
 FORMS_AGREE = 2e-3  # above the rounding of a quaternion near a half turn, in single precision
-_DAMAGE: tuple[Any, ...]
 _DAMAGE = (OSError, EOFError, ValueError, zlib.error, IsalError, ImageFileError, HeaderDataError)
+
+type Files = dict[str, nib.Nifti1Image | str]  # images and text, by the name of their file
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +58,8 @@ class Nifti:
             with np.errstate(over="ignore"):
                 values = np.asarray(proxy, np.float32)
             file.read(1)  # gzip compares its checksum only at the end
-        count = self.components
-        return values.reshape(self.grid.shape + ((count,) if count > 1 else ()), order="F")
+        components = (self.components,) if self.components > 1 else ()
+        return values.reshape(self.grid.shape + components, order="F")
 
     @property
     def components(self) -> int:
@@ -127,7 +130,7 @@ def open_nifti(path: StrPath) -> Nifti:
             "Set its sform or qform."
         )
     grid = Grid(shape[:2] if shape[2:3] in {(), (1,)} else shape[:3], image.affine, code)
-    if not np.isfinite(grid.affine).all() or np.linalg.cond(grid.matrix[:-1, :-1]) > 1e4:
+    if not np.isfinite(grid.affine).all() or np.linalg.cond(grid.matrix[:-1, :-1]) > MOST_SKEW:
         raise InputError(
             f"{file} has a header whose voxel axes do not span the "
             f"{'x-y plane' if grid.ndim == 2 else 'world'}. Correct its sform."
@@ -172,7 +175,7 @@ def read_volume(file: Nifti, *, on: Nifti | None = None) -> np.ndarray:
     if on is not None:
         file.check_grid(on)
     values = file.read()
-    refuse_absurd(file.path, np.abs(values) > 1e30)
+    drop_absurd(file, values[..., None], LARGEST, None)
     return np.nan_to_num(values)
 
 
@@ -184,13 +187,16 @@ def read_mask(path: StrPath, on: Nifti) -> np.ndarray:
     return mask
 
 
-def refuse_absurd(path: Path, absurd: np.ndarray) -> None:
-    if absurd.any():
-        first = tuple(np.argwhere(absurd)[0].tolist())
+def drop_absurd(file: Nifti, values: np.ndarray, largest: float, mask: np.ndarray | None) -> None:
+    """Refuse vectors with a larger value, or make them NaN if they are outside the mask."""
+    absurd = (np.abs(values) > largest).any(axis=-1)
+    if (inside := absurd if mask is None else absurd & mask).any():
+        first = tuple(np.argwhere(inside)[0].tolist())
         raise InputError(
-            f"{path} has absurdly large values in {absurd.sum():,} voxel(s), first at {first}. "
-            "Replace them with NaN, or leave them outside the mask."
+            f"{file.path} has absurdly large values in {inside.sum():,} voxel(s), first at "
+            f"{first}. Replace them with NaN, or leave them outside the mask."
         )
+    values[absurd] = np.nan
 
 
 def to_image(values: np.ndarray, grid: Grid, intent: str = "none") -> nib.Nifti1Image:
@@ -204,6 +210,12 @@ def to_image(values: np.ndarray, grid: Grid, intent: str = "none") -> nib.Nifti1
     image.header.set_xyzt_units("mm")
     image.header.set_intent(intent, (grid.ndim,) if intent == "symmetric matrix" else ())
     return image
+
+
+def with_sidecar(name: str, image: nib.Nifti1Image, description: str, **more: object) -> Files:
+    sidecar = {"Description": description, "Units": "none", **more}
+    text = json.dumps(sidecar, indent=2, ensure_ascii=False) + "\n"
+    return {f"{name}.nii.gz": image, f"{name}.json": text}
 
 
 def write_image(image: nib.Nifti1Image, path: Path) -> None:

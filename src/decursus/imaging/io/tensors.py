@@ -6,14 +6,15 @@ import numpy as np
 
 from decursus.base.errors import InputError, unknown
 from decursus.base.files import StrPath
+from decursus.geometry.symmetric import unpack
 from decursus.imaging.core import matrices
 from decursus.imaging.core.grids import Grid
-from decursus.imaging.io.nifti import Nifti, open_nifti, read_mask, refuse_absurd
+from decursus.imaging.io.nifti import Nifti, drop_absurd, open_nifti, read_mask
 from decursus.imaging.io.warps import radiological, read_warp
 
 CONVENTIONS = ("nifti", "ants", "fsl", "mrtrix")
 FAULTS = ("folded", "zero", "missing", "indefinite")
-ABSURD = 1e12
+ABSURD = 1e12  # in any unit. The determinant would be near the end of single precision
 _SYMMETRIC_MATRIX = 1005
 # Where a file has xx, yy, zz, xy, xz and yz.
 _ORDERS = {"nifti": [0, 2, 5, 1, 3, 4], "fsl": [0, 3, 5, 1, 2, 4], "mrtrix": [0, 1, 2, 3, 4, 5]}
@@ -61,7 +62,7 @@ def deformation_tensors(
     warp = read_warp(path, convention, affine=affine, source=source, mask=mask)
     jacobians = warp.jacobians(np.arange(np.prod(warp.grid.shape)))
     logs, determinant, faults = from_jacobians(jacobians)
-    return _field(warp.grid, matrices.in_blocks(matrices.expm, logs), determinant, faults)
+    return _field(warp.grid, matrices.expm(logs), determinant, faults)
 
 
 def read_tensors(
@@ -76,7 +77,7 @@ def read_tensors(
     file = open_nifti(path)
     inside = None if mask is None else read_mask(mask, file)
     packed = load_tensors(file, tensor_convention(file, convention), inside)
-    determinant = matrices.determinant(matrices.unpack(packed.astype(float)).T)
+    determinant = matrices.determinant(unpack(packed.astype(float)).T)
     return _field(file.grid, packed, determinant, from_tensors(packed)[1])
 
 
@@ -110,10 +111,8 @@ def load_tensors(
 ) -> np.ndarray:
     """Packed tensors in world axes, at all voxels or at these."""
     grid, values = file.grid, file.read()
-    absurd = (np.abs(values) > ABSURD).any(axis=-1)
-    refuse_absurd(file.path, absurd if mask is None else absurd & mask)
-    values[absurd] = np.nan
-    flat = values.reshape(-1, file.components, order="F").T
+    drop_absurd(file, values, ABSURD, mask)
+    flat = grid.flatten(values)
     if grid.ndim == 3:
         _check_order(file, convention, flat, mask)
     flat = flat if voxels is None else flat.take(voxels, axis=1)
@@ -134,7 +133,7 @@ def _check_order(
     present = present[~np.isnan(entries[0, present])]
     sample = np.nan_to_num(entries[:, present[:: 1 + len(present) // SAMPLE]].astype(float))
     definite = {
-        name: np.sum(np.linalg.eigvalsh(matrices.unpack(sample[order]))[:, 0] > 0)
+        name: np.sum(np.linalg.eigvalsh(unpack(sample[order]))[:, 0] > 0)
         for name, order in _ORDERS.items()
     }
     best = max(definite, key=definite.__getitem__)
@@ -161,7 +160,7 @@ def _standard_only(file: Nifti, given: str | None) -> InputError:
 def from_jacobians(jacobians: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """log C, det J, and a row for each of `FAULTS`. C hides a fold, so that is found on J."""
     determinant = matrices.determinant(jacobians)
-    logs = matrices.in_blocks(matrices.log_stretch, jacobians.astype(np.float32, copy=False))
+    logs = matrices.log_stretch(jacobians.astype(np.float32, copy=False))
     folded, missing = determinant <= 0, np.isnan(determinant)
     indefinite = np.isnan(logs[0]) & ~folded & ~missing
     return logs, determinant, np.stack([folded, np.zeros_like(folded), missing, indefinite])
@@ -169,7 +168,7 @@ def from_jacobians(jacobians: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.nd
 
 def from_tensors(packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The logarithms, and a row for each of `FAULTS`."""
-    logs = matrices.in_blocks(matrices.logm, packed)
+    logs = matrices.logm(packed)
     zero, missing = (packed == 0).all(axis=0), np.isnan(packed).any(axis=0)
     indefinite = np.isnan(logs[0]) & ~zero & ~missing
     return logs, np.stack([np.zeros_like(zero), zero, missing, indefinite])
@@ -178,8 +177,5 @@ def from_tensors(packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _field(
     grid: Grid, packed: np.ndarray, determinant: np.ndarray, faults: np.ndarray
 ) -> TensorField:
-    def on_grid(values: np.ndarray) -> np.ndarray:
-        return values.reshape(grid.shape + values.shape[1:], order="F")
-
-    tensors = matrices.unpack(np.moveaxis(on_grid(packed.T), -1, 0))
-    return TensorField(grid, tensors, on_grid(determinant), *map(on_grid, faults))
+    tensors = unpack(np.moveaxis(grid.unflatten(packed), -1, 0))
+    return TensorField(grid, tensors, *map(grid.unflatten, (determinant, *faults)))

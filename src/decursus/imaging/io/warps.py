@@ -13,7 +13,7 @@ from decursus.base.errors import InputError, unknown
 from decursus.base.files import StrPath
 from decursus.imaging.core.fields import Warp
 from decursus.imaging.core.grids import Grid
-from decursus.imaging.io.nifti import Nifti, open_nifti, read_mask, refuse_absurd, to_image
+from decursus.imaging.io.nifti import Nifti, drop_absurd, open_nifti, read_mask, to_image
 
 # FSL and MRtrix do not record whether a file holds displacements or positions.
 READINGS = {
@@ -21,7 +21,13 @@ READINGS = {
     "mrtrix": ("mrtrix-displacement", "mrtrix-deformation"),
 }
 CONVENTIONS = ("ants", "itk", "spm", "niftyreg", *READINGS, *sum(READINGS.values(), ()))
-ABSURD_MM = 1e4
+_POSITIONS = {"spm", "fsl-absolute", "mrtrix-deformation"}
+ABSURD_MM = 1e4  # no scanner's coordinates reach 10 m
+MOST_STRETCH = 10  # of a whole head. More is a misreading
+MOST_BACKGROUND = (
+    0.9  # of the grid. An island much smaller than a brain is a change in the identity
+)
+JUMP = 0.8  # a field that fades to zero is at most about half as large at its rim as further in
 _RAS_VECTOR, _VECTOR, _FNIRT_FIELD, _FNIRT_COEFFICIENTS = 1006, 1007, 2006, (2007, 2008, 2009)
 _LPS = np.array([-1, -1, 1], np.float32)
 # Of SPM's tools only Deformations sets an intent. The others leave just a description.
@@ -111,8 +117,7 @@ def warp_convention(file: Nifti, given: str | None) -> str:
 def check_direction(path: Path) -> None:
     """Refuse an inverse, in which loss reads as growth. Only its name tells it from a warp."""
     for inverse, forward in _INVERSES.items():
-        name, found = re.subn(inverse, forward, path.name)
-        if found:
+        if (name := re.sub(inverse, forward, path.name)) != path.name:
             raise InputError(
                 f"By its name, {path} points from the scan into the template, so every "
                 f"change would have the wrong sign. List {name} and its like instead. If the "
@@ -134,9 +139,9 @@ def load_warp(
     if file.unit not in {None, 1}:
         with np.errstate(over="ignore"):
             values *= file.unit
-    absurd = (np.abs(values) > ABSURD_MM).any(axis=-1)
-    refuse_absurd(file.path, absurd if mask is None else absurd & mask)
-    values[absurd | np.isnan(values).any(axis=-1) | _zero_background(values, file.grid)] = np.nan
+    missing = np.isnan(values).any(axis=-1) | _zero_background(values, file.grid)
+    drop_absurd(file, values, ABSURD_MM, mask)
+    values[missing] = np.nan
     warps = [
         _interpret(values, file, reading, source or file.grid)
         for reading in READINGS.get(convention, (convention,))
@@ -149,7 +154,7 @@ def load_warp(
             f"{file.path} may hold displacements or positions. Give convention= (--convention): "
             f"{' or '.join(READINGS[convention])}."
         )
-    if distortions[best] > np.log(10):
+    if distortions[best] > np.log(MOST_STRETCH):
         raise InputError(
             f"Read as {convention!r}, {file.path} collapses or blows up the whole image. Check "
             f"the file, and its convention: {', '.join(CONVENTIONS)}."
@@ -187,12 +192,8 @@ def radiological(grid: Grid) -> np.ndarray:
 def _interpret(values: np.ndarray, file: Nifti, reading: str, source: Grid) -> Warp:
     """Every convention is displacement = linear · value + an affine function of the index."""
     grid, n = file.grid, file.grid.ndim
-    linear, position = np.eye(n), grid.matrix
-    absolute = reading in {"spm", "fsl-absolute", "mrtrix-deformation"} or (
-        reading == "niftyreg" and file.intent_p1 == 0
-    )
-    if absolute:
-        position = np.zeros_like(position)
+    absolute = reading in _POSITIONS or (reading == "niftyreg" and file.intent_p1 == 0)
+    linear, position = np.eye(n), np.zeros_like(grid.matrix) if absolute else grid.matrix
     if reading == "ants" and file.intent != _RAS_VECTOR:
         linear = np.diag(_LPS[:n])
     if reading.startswith("fsl"):
@@ -224,11 +225,9 @@ def _distortion(warp: Warp) -> float:
 def _zero_background(values: np.ndarray, grid: Grid) -> np.ndarray:
     """Zeros that the field jumps to. Those that it fades into are displacements like any other."""
     zero = (values == 0).all(axis=-1)
-    # An island much smaller than a brain is a local change in the identity.
-    if not zero[(slice(1, -1),) * grid.ndim].any() or zero.mean() > 0.9:
+    if not zero[(slice(1, -1),) * grid.ndim].any() or zero.mean() > MOST_BACKGROUND:
         return np.zeros_like(zero)
     rim = ndimage.binary_dilation(zero) & ~zero
     further = ndimage.binary_dilation(rim) & ~rim & ~zero
     at_rim, beyond = (np.nansum(np.abs(values[at])) / max(at.sum(), 1) for at in (rim, further))
-    # A field that fades to zero is at most about half as large at the rim as one voxel further.
-    return zero & (at_rim > 0.8 * beyond)
+    return zero & (at_rim > JUMP * beyond)

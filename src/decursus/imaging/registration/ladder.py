@@ -5,8 +5,8 @@ import numpy as np
 from decursus.imaging.core.fields import Warp
 from decursus.imaging.core.grids import Grid
 
-SQUARINGS = 6
-MOST_CORRECTIONS = 8  # of a logarithm
+SQUARINGS = 6  # so that the first step is a small part of a voxel
+MOST_CORRECTIONS, TOLERANCE = 8, 1e-3  # of a logarithm, in voxels: far below a registration's error
 
 
 def exponential(grid: Grid, velocity: np.ndarray) -> Warp:
@@ -26,7 +26,7 @@ def logarithm(warp: Warp) -> np.ndarray:
         half = exponential(grid, velocity / 2)
         missed = warp.displacement - half.after(half).displacement
         velocity = velocity + grid.sample(missed, grid.points() - half.displacement)
-        if np.abs(missed).max() < 1e-3 * grid.spacing.min():
+        if np.abs(missed).max() < TOLERANCE * grid.spacing.min():
             break
     return velocity
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,19 +10,21 @@ from decursus.base.errors import InputError, check_choice
 from decursus.base.files import StrPath
 from decursus.cohort.io.tables import Source
 from decursus.imaging.core.fields import Warp
-from decursus.imaging.io.nifti import Nifti, open_nifti, to_image
+from decursus.imaging.io.nifti import Files, Nifti, open_nifti, to_image, with_sidecar
 from decursus.imaging.io.warps import warp_image
 from decursus.imaging.registration import templates
 from decursus.imaging.registration.ladder import logarithm, pole_ladder
+from decursus.imaging.registration.pairwise import FEWEST_ACROSS
 from decursus.imaging.registration.templates import Recipe, build_template, grid_of, placement
-from decursus.imaging.runtime.maps import with_sidecar
+from decursus.imaging.runtime.keys import key_of
 from decursus.imaging.runtime.results import Destination, Results
-from decursus.imaging.runtime.tasks import Saved, or_local
+from decursus.imaging.runtime.tasks import Arrays, Outputs, Saved
 from decursus.imaging.scans.listing import Scans, read_scans
 
 TRANSPORTS = ("composition", "ladder")
 VOXELS_ACROSS = 128  # the field of view, at the default working resolution
-MOST_VOXELS = 2**26
+MOST_VOXELS = 2**26  # of a template, whose registration then takes many GB
+MOST_RATIO = 4  # of a field of view to the median one. More is a wrong unit
 
 
 def register(
@@ -61,13 +62,12 @@ def register(
     warps = [f"{name}_warp.nii.gz" for own in names for name in own]
     listed = scans.table.assign(path=warps)
     settings = {"voxel_size": spacing, "rounds": rounds, "transport": transport}
-    with or_local(executor) as pool:
-        work = target.workspace(pool)
+    with target.workspace(executor) as work:
         digests = work.map("Checking scans", _check, [(file,) for file in files])
-        key = work.key(digests, warps, scans.ids, settings)
+        key = key_of(digests, warps, scans.ids, settings)
         record = {"key": key, "settings": settings, **scans.describe(), "notes": list(scans.notes)}
-        if before := target.finished(key):
-            return target.refresh(before, record, listed, keep=None)
+        if finished := target.refresh(record, scans=listed):
+            return finished
 
         visits = [[(files[row], digests[row]) for row in rows] for rows in scans.rows]
         within, between = Recipe(spacing, "Rigid", 2, 1), Recipe(spacing, "Affine", 3, rounds)
@@ -82,7 +82,7 @@ def register(
     for name in ("match", "coverage", "folded"):
         checks[name] = np.concatenate([total[name] for total in totals])
     checks["scan"] = scans.table["path"]
-    return target.publish(record, {"scans": listed, "checks": checks}, [shared, *totals])
+    return target.publish(record, [shared, *totals], scans=listed, checks=checks)
 
 
 def _working_resolution(files: Sequence[Nifti], given: float | None) -> float:
@@ -90,20 +90,19 @@ def _working_resolution(files: Sequence[Nifti], given: float | None) -> float:
         if file.grid.ndim != files[0].grid.ndim:
             raise InputError(f"Of {files[0].path} and {file.path}, one is 2-D and one 3-D.")
     own = np.median([np.exp(np.log(file.grid.spacing).mean()) for file in files])
-    views = [file.grid.width for file in files]
-    view = np.median(views)
-    for file, size in zip(files, views, strict=True):
-        if not 1 / 4 < size / view < 4:
+    view = np.median([file.grid.width for file in files])
+    for file in files:
+        if not 1 / MOST_RATIO < file.grid.width / view < MOST_RATIO:
             raise InputError(
-                f"{file.path} is {size:.3g} mm across, and the others about {view:.3g}. "
+                f"{file.path} is {file.grid.width:.3g} mm across, and the others about {view:.3g}. "
                 "Correct the voxel size or its unit in the header."
             )
     spacing = float(f"{max(own, view / VOXELS_ACROSS):.3g}") if given is None else given
-    finest = view / MOST_VOXELS ** (1 / files[0].grid.ndim)
-    if not finest <= spacing <= view / 12:
+    finest, coarsest = view / MOST_VOXELS ** (1 / files[0].grid.ndim), view / FEWEST_ACROSS
+    if not finest <= spacing <= coarsest:
         raise InputError(
             f"For scans that are {view:.3g} mm across, give a voxel size (--voxel-size) between "
-            f"{finest:.2g} and {view / 12:.2g} mm, not {spacing:g}."
+            f"{finest:.2g} and {coarsest:.2g} mm, not {spacing:g}."
         )
     return spacing
 
@@ -113,11 +112,11 @@ def _check(file: Nifti) -> str:
     return file.digest()
 
 
-def _in_memory(_: str, task: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> list[Any]:
+def _in_memory(_: str, task: Callable[..., Arrays], calls: Sequence[tuple]) -> list[Arrays]:
     return [task(*call) for call in calls]
 
 
-def _subject(visits: Sequence[tuple[Nifti, str]], recipe: Recipe) -> dict[str, np.ndarray]:
+def _subject(visits: Sequence[tuple[Nifti, str]], recipe: Recipe) -> Arrays:
     """A subject's template, where all visits see it, and the way from it into each visit."""
     pictures = [templates.read_picture(file, recipe.spacing) for file, _ in visits]
     template, poses = build_template(pictures, recipe, _in_memory)
@@ -130,7 +129,7 @@ def _subject(visits: Sequence[tuple[Nifti, str]], recipe: Recipe) -> dict[str, n
     }
 
 
-def _write_template(group: Saved) -> dict[str, Any]:
+def _write_template(group: Saved) -> Outputs:
     grid, image = grid_of(group), np.nan_to_num(group["image"])
     head = templates.foreground(image)
     mask = head & (group["count"] == group["members"])
@@ -152,16 +151,16 @@ def _write_warps(
     visits: Sequence[tuple[Nifti, str]],
     names: Sequence[str],
     transport: str,
-) -> dict[str, Any]:
+) -> Outputs:
     grid, mask = grid_of(group), shared["mask"]
     linear, anatomy = placement(group, pose)
     velocity = logarithm(anatomy) if transport == "ladder" else None
-    results: dict[str, Any] = {"match": [], "coverage": [], "folded": []}
+    files: Files = {}
+    match, coverage, folded = [], [], []
     for k, ((file, _), name) in enumerate(zip(visits, names, strict=True)):
         change, rigid = Warp(grid_of(subject), subject["changes"][k]), subject["linears"][k]
         total = change.after(anatomy.then(linear)).then(rigid)
-        picture = templates.read_picture(file, grid.spacing[0])
-        image = templates.resample(picture, total.positions())
+        image = templates.resample(templates.read_picture(file, grid.spacing[0]), total.positions())
         if velocity is not None:
             # The affine stage has an exact transport, so the ladder climbs only the rest.
             aligned = Warp(grid, np.zeros_like(anatomy.displacement)).then(linear)
@@ -169,15 +168,15 @@ def _write_warps(
             total = anatomy.after(carried).then(rigid @ linear)
         seen = np.isfinite(image)
         jacobians = total.jacobians(np.flatnonzero(mask.ravel("F")))
-        results["match"].append(np.corrcoef(image[mask & seen], group["image"][mask & seen])[0, 1])
-        results["coverage"].append(seen[shared["head"]].mean())
-        results["folded"].append(np.sum(np.linalg.det(jacobians.T) <= 0))
-        results |= with_sidecar(
+        match.append(np.corrcoef(image[mask & seen], group["image"][mask & seen])[0, 1])
+        coverage.append(seen[shared["head"]].mean())
+        folded.append(np.sum(np.linalg.det(jacobians.T) <= 0))
+        files |= with_sidecar(
             f"{name}_warp",
             warp_image(total),
             "The total warp as ANTs stores it, with the rigid and affine stages.",
             Units="mm",
             Direction="From the template into the scan, as displacements in LPS axes.",
         )
-        results[f"{name}_warped.nii.gz"] = to_image(np.nan_to_num(image), grid)
-    return results
+        files[f"{name}_warped.nii.gz"] = to_image(np.nan_to_num(image), grid)
+    return {**files, "match": match, "coverage": coverage, "folded": folded}

@@ -2,10 +2,13 @@
 
 Every image is registered to the average of the others, and the average is then moved to where the
 mean of the transforms is the identity. No image is the fixed one, so their order changes nothing.
+
+A picture has "image", which is NaN outside its field of view, and "affine". A pose has "linear",
+and after a nonlinear round "displacement". A template is a picture, and a pose that centres others.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec
@@ -17,24 +20,20 @@ from decursus.base.extras import require
 from decursus.imaging.core.fields import Warp
 from decursus.imaging.core.grids import FWHM_PER_SD, Grid
 from decursus.imaging.io.nifti import Nifti, read_volume
-from decursus.imaging.registration.pairwise import (
-    RADIUS,
-    Motion,
-    register_linear,
-    register_nonlinear,
-)
+from decursus.imaging.registration import pairwise
+from decursus.imaging.runtime.tasks import Arrays
 
 SLICE_BLUR = 0.8  # an SD, in slices
+BRIGHTEST = 0.999  # a quantile. A few hot voxels would otherwise take up the range of histograms
+IN_VIEW = 0.99  # the share of a point's neighbours, which is all of them but for rounding
+OUTLINE = 2000  # points of a head's surface, which only have to show its extent
 
-# Arrays by name, in memory or saved. A picture has "image", which is NaN outside its field of
-# view, and "affine". A pose has "linear", and after a nonlinear round "displacement".
-type Arrays = Any
-type Run = Callable[[str, Callable[..., Any], Sequence[tuple[Any, ...]]], Sequence[Arrays]]
+type Run = Callable[[str, Callable[..., Arrays], Sequence[tuple]], Sequence[Arrays]]
 
 
 class Recipe(NamedTuple):
     spacing: float
-    motion: Motion
+    motion: pairwise.Motion
     levels: int  # of the nonlinear registration's pyramid
     rounds: int  # of nonlinear registration
 
@@ -56,7 +55,11 @@ def build_template(
 
 def placement(template: Arrays, pose: Arrays) -> tuple[np.ndarray, Warp]:
     """The matrix and the warp before it that lead from the template into a picture."""
-    return _place(grid_of(template), template, pose)
+    grid = grid_of(template)
+    warp = Warp(grid, np.zeros((*grid.shape, grid.ndim), np.float32))
+    if "displacement" in pose:
+        warp = Warp(grid, pose["displacement"]).after(Warp(grid, template["displacement"]))
+    return pose["linear"] @ template["linear"], warp
 
 
 def grid_of(picture: Arrays) -> Grid:
@@ -70,11 +73,10 @@ def read_scan(file: Nifti) -> np.ndarray:
     return image
 
 
-def read_picture(file: Nifti, spacing: float) -> dict[str, np.ndarray]:
+def read_picture(file: Nifti, spacing: float) -> Arrays:
     """A scan, blurred to the working resolution, with its foreground's mean at 1."""
     image = read_scan(file)
-    # A few hot voxels would otherwise take up the range of the histograms.
-    image = np.minimum(image, np.quantile(image[image > image.min()], 0.999)) - image.min()
+    image = np.minimum(image, np.quantile(image[image > image.min()], BRIGHTEST)) - image.min()
     own = file.grid.spacing
     coarser = np.sqrt(np.maximum((spacing / own) ** 2 - 1, 0)) / FWHM_PER_SD
     # Detail that thick slices barely resolve moves with their position, and looks like change.
@@ -94,7 +96,7 @@ def resample(picture: Arrays, points: np.ndarray) -> np.ndarray:
     """A picture at points of its world. Splines blur it alike wherever the points fall."""
     grid, image = grid_of(picture), picture["image"]
     inner = ndimage.binary_erosion(np.isfinite(image))  # a spline reaches one voxel further
-    seen = grid.sample(inner.astype(np.float32), points, mode="constant") > 0.99
+    seen = grid.sample(inner.astype(np.float32), points, mode="constant") > IN_VIEW
     return np.where(seen, grid.sample(np.nan_to_num(image), points, order=3), np.nan)
 
 
@@ -104,7 +106,7 @@ def _centre(picture: Arrays) -> Arrays:
     head = ndimage.binary_opening(head) if ndimage.binary_erosion(head).any() else head
     centre = apply_affine(grid.matrix, ndimage.center_of_mass(head))
     surface = np.argwhere(head & ~ndimage.binary_erosion(head))
-    outline = apply_affine(grid.matrix, surface[:: 1 + len(surface) // 2000])
+    outline = apply_affine(grid.matrix, surface[:: 1 + len(surface) // OUTLINE])
     return {"linear": from_matvec(np.eye(grid.ndim), centre), "outline": outline}
 
 
@@ -128,9 +130,9 @@ def _align(template: Arrays, picture: Arrays, pose: Arrays, recipe: Recipe, stag
     )
     share = 1 - 1 / int(template["members"])  # of the way to the others is the mean of all
     if stage == "nonlinear":
-        found = register_nonlinear(fixed, moving, grid, recipe.levels).displacement
+        found = pairwise.register_nonlinear(fixed, moving, grid, recipe.levels).displacement
         return {"linear": linear, "displacement": share * found + (1 - share) * warp.displacement}
-    step = register_linear(fixed, moving, grid, recipe.motion, rough=stage == "rough")
+    step = pairwise.register_linear(fixed, moving, grid, recipe.motion, rough=stage == "rough")
     return {"linear": linear @ expm(share * logm(step).real), "outline": pose["outline"]}
 
 
@@ -139,33 +141,25 @@ def _average(
 ) -> Arrays:
     """The mean image, how many pictures cover each voxel, and the correction of the poses."""
     if grid is None:
-        centring: Arrays = {
-            "linear": np.linalg.inv(_mean_matrix([pose["linear"] for pose in poses]))
-        }
+        template = {"linear": np.linalg.inv(_mean_matrix([pose["linear"] for pose in poses]))}
         outlines = [
-            apply_affine(np.linalg.inv(pose["linear"] @ centring["linear"]), pose["outline"])
+            apply_affine(np.linalg.inv(pose["linear"] @ template["linear"]), pose["outline"])
             for pose in poses
         ]
-        grid = Grid.around(np.concatenate(outlines), spacing, margin=RADIUS + 1)
+        grid = Grid.around(np.concatenate(outlines), spacing, margin=pairwise.RADIUS + 1)
     else:
         mean = np.asarray(sum(pose["displacement"] for pose in poses)) / len(poses)
         inverse = Warp(grid, mean).inverse().displacement.astype(np.float32)
-        centring = {"linear": np.eye(grid.ndim + 1), "displacement": inverse}
+        template = {"linear": np.eye(grid.ndim + 1), "displacement": inverse}
     total, count = np.zeros(grid.shape), np.zeros(grid.shape, np.int32)
+    template |= {"image": total, "affine": grid.affine}
     for picture, pose in zip(pictures, poses, strict=True):
-        linear, warp = _place(grid, centring, pose)
+        linear, warp = placement(template, pose)
         image = resample(picture, apply_affine(linear, warp.positions()))
         total += np.nan_to_num(image)
         count += np.isfinite(image)
     image = np.where(count > 0, total / np.maximum(count, 1), np.nan).astype(np.float32)
-    return centring | {"image": image, "affine": grid.affine, "count": count, "members": len(poses)}
-
-
-def _place(grid: Grid, centring: Arrays, pose: Arrays) -> tuple[np.ndarray, Warp]:
-    warp = Warp(grid, np.zeros((*grid.shape, grid.ndim), np.float32))
-    if "displacement" in pose:
-        warp = Warp(grid, pose["displacement"]).after(Warp(grid, centring["displacement"]))
-    return pose["linear"] @ centring["linear"], warp
+    return template | {"image": image, "count": count, "members": np.array(len(poses))}
 
 
 def _mean_matrix(matrices: Sequence[np.ndarray]) -> np.ndarray:

@@ -4,9 +4,9 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -14,17 +14,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from decursus.base.errors import InputError
 from decursus.base.files import ESCAPED, Claim, StrPath, claim, write_table, write_text
 from decursus.base.notes import WITHHELD, anonymous
 from decursus.imaging.core.grids import Grid
 from decursus.imaging.io.nifti import open_nifti
-from decursus.imaging.runtime.tasks import Saved, Workspace
+from decursus.imaging.runtime.tasks import Saved, Workspace, open_executor
 from decursus.imaging.runtime.unrecorded import earlier_results
 
 MANIFEST, WORK, REPORT = "decursus.json", "decursus-work", "report.html"
 _TEMPORARY = re.compile(r"(?:[0-9a-f]{40}|\.decursus)(?:-[0-9a-f]{12})*")
+
+type Record = Mapping[str, Any]  # as in the manifest
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,7 +35,7 @@ class Results:
     """What `register`, `fit` or `compare` wrote. `record` has its settings and notes."""
 
     folder: Path
-    record: Mapping[str, Any]
+    record: Record
 
     @classmethod
     def open(cls, folder: StrPath | Results, command: str | None = None) -> Results:
@@ -120,18 +123,15 @@ class Destination:
         _claim(target.folder, before, certain)
         return target
 
-    def workspace(self, executor: Executor) -> Workspace:
+    @contextmanager
+    def workspace(self, executor: Executor | None) -> Iterator[Workspace]:
+        """With no executor, tasks run on threads of this process."""
         self._marker.parent.mkdir(parents=True, exist_ok=True)
         self._marker.touch()
-        return Workspace(self.folder / WORK, executor)
-
-    def finished(self, key: str) -> Results | None:
-        """The results that are there, if they are whole and from these inputs and settings."""
-        before = self._before()
-        if before is None or before.record["key"] != key:
-            return None
-        whole = all((self.folder / name).exists() for name in before.record["files"])
-        return before if whole else None
+        opened = open_executor() if executor is None else nullcontext(executor)
+        # Tasks fill the cores, and have only tiny matrices, over which BLAS's threads would spin.
+        with threadpool_limits(1, "blas"), opened as pool:
+            yield Workspace(self.folder / WORK, pool)
 
     def link(self, earlier: Results | None) -> dict[str, str] | None:
         if earlier is None:
@@ -141,42 +141,31 @@ class Destination:
         place = os.path.relpath(folder, self.folder) if same_drive else str(folder)
         return {"folder": place, "key": earlier.record["key"]}
 
-    def publish(
-        self,
-        record: Mapping[str, Any],
-        tables: Mapping[str, pd.DataFrame],
-        saved: Iterable[Saved],
-        *,
-        keep: Path | None = None,
-    ) -> Results:
-        """Replace all earlier results, and clear the work but for the folder `keep`."""
+    def publish(self, record: Record, saved: Iterable[Saved], **tables: pd.DataFrame) -> Results:
+        """Replace all earlier results."""
         before = self._before()
-        earlier = [REPORT, *(before.record["files"] if before else ())]
-        with _claim(
-            self.folder, before, [], [Path(name).name for name in earlier]
-        ).publish() as new:
+        earlier = [Path(name).name for name in before.record["files"]] if before else []
+        with _claim(self.folder, before, retire=[REPORT, *earlier]).publish() as new:
             for file in (file for each in saved for file in each.files()):
                 shutil.copyfile(file, new / file.name)
-            for name, table in tables.items():
-                write_table(table, new / f"{name}.csv")
-            files = sorted(file.name for file in new.iterdir())
+            files = [file.name for file in new.iterdir()] + [f"{name}.csv" for name in tables]
             about = {"command": self.command, "version": version("decursus")}
-            _write_record(new, {**about, **record, "files": files})
-        return self._tidy(keep)
+            _write(new, {**about, **record, "files": sorted(files)}, tables)
+        return self._tidy()
 
-    def refresh(
-        self,
-        before: Results,
-        record: Mapping[str, Any],
-        scans: pd.DataFrame | None,
-        keep: Path | None,
-    ) -> Results:
-        """Keep finished images, and renew the list of scans, which may have gained columns."""
-        with _claim(self.folder, before, []).publish() as new:
-            if scans is not None:
-                write_table(scans, new / "scans.csv")
-            _write_record(new, {**before.record, **record})
-        return self._tidy(keep)
+    def refresh(self, record: Record, **tables: pd.DataFrame) -> Results | None:
+        """The results that are there, if they are whole and have this record's key.
+
+        The tables are renewed, since the list of scans may have gained columns.
+        """
+        before = self._before()
+        if before is None or before.record["key"] != record["key"]:
+            return None
+        if not all((self.folder / name).exists() for name in before.record["files"]):
+            return None
+        with _claim(self.folder, before).publish() as new:
+            _write(new, {**before.record, **record}, tables)
+        return self._tidy()
 
     @property
     def _marker(self) -> Path:
@@ -190,10 +179,12 @@ class Destination:
     def _before(self) -> Results | None:
         return Results.open(self.folder) if (self.folder / MANIFEST).exists() else None
 
-    def _tidy(self, keep: Path | None) -> Results:
-        leftovers = [*self.folder.glob(".decursus-*"), *(self.folder / WORK).iterdir()]
-        for each in leftovers:
-            if each.is_dir() and each != keep and _TEMPORARY.fullmatch(each.name):
+    def _tidy(self) -> Results:
+        """Clear the work, but for the store that a fit leaves for comparisons."""
+        results = Results.open(self.folder)
+        keep = results.record.get("store")
+        for each in [*self.folder.glob(".decursus-*"), *(self.folder / WORK).iterdir()]:
+            if each.is_dir() and each.name != keep and _TEMPORARY.fullmatch(each.name):
                 # Renamed first, so that a kill leaves no half of a result under its own name.
                 doomed = each.rename(each.with_name(f"{each.name}-{os.urandom(6).hex()}"))
                 shutil.rmtree(doomed, ignore_errors=True)
@@ -201,16 +192,26 @@ class Destination:
             self._marker.unlink()
             with suppress(OSError):  # the user has put something there
                 self._marker.parent.rmdir()
-        return Results.open(self.folder)
+        return results
+
+
+def file_label(labels: Sequence[str]) -> list[str]:
+    """Users' labels as parts of file names, distinct even where case does not count."""
+    plain = [re.sub(r"[^A-Za-z0-9]", "", label)[:40] for label in labels]
+    if all(plain) and len({each.lower() for each in plain}) == len(plain):
+        return plain
+    return [f"{number}x{each}" for number, each in enumerate(plain, 1)]
 
 
 def _claim(
-    folder: Path, before: Results | None, names: Iterable[str], retire: Iterable[str] = ()
+    folder: Path, before: Results | None, names: Iterable[str] = (), retire: Iterable[str] = ()
 ) -> Claim:
     adopt = earlier_results(folder / MANIFEST, before.record["files"], REPORT) if before else []
     return claim(folder, names, retire=retire, adopt=adopt)
 
 
-def _write_record(folder: Path, record: Mapping[str, Any]) -> None:
+def _write(folder: Path, record: Record, tables: Mapping[str, pd.DataFrame]) -> None:
+    for name, table in tables.items():
+        write_table(table, folder / f"{name}.csv")
     record = {**record, "anonymous_notes": list(map(anonymous, record["notes"]))}
     write_text(folder / MANIFEST, json.dumps(record, indent=2, ensure_ascii=False) + "\n")

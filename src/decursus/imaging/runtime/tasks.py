@@ -15,23 +15,25 @@ import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field
-from importlib.metadata import version
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import nibabel as nib
 import numpy as np
+from numpy.typing import ArrayLike
 
 from decursus.base.devices import share_gpu
 from decursus.base.errors import InputError
 from decursus.base.extras import require
 from decursus.base.progress import progress
 from decursus.imaging.io.nifti import write_image
+from decursus.imaging.runtime.keys import key_of
 
 # A task returns arrays under plain names, and images or text under file names.
-type Task = Callable[..., Mapping[str, Any]]
+type Outputs = Mapping[str, ArrayLike | nib.Nifti1Image]
+type Task = Callable[..., Outputs]
+type Arrays = Mapping[str, np.ndarray] | Saved
 MOST_THREADS = 8  # by default, since each holds a scan or a chunk in memory
 PATIENCE = 90  # seconds. By default, NFS trusts what it knows of a folder for up to 60
 _CONTENTS = "contents"
@@ -83,22 +85,18 @@ class Workspace:
 
     folder: Path
     executor: Executor
-    versions: tuple[str, ...] = field(default_factory=lambda: _versions())
 
-    def key(self, *parts: object) -> str:
-        return require("joblib", "imaging").hash((self.versions, parts), hash_name="sha1")
-
-    def run(self, description: str, task: Task, calls: Iterable[tuple[Any, ...]]) -> list[Saved]:
+    def run(self, description: str, task: Task, calls: Iterable[tuple]) -> list[Saved]:
         """The result of `task(*call)` for each call, computed unless it is there."""
         # `_CONTENTS` is in the key, so that a result which has no such list is never taken up.
-        keyed = [(self.folder / self.key(_CONTENTS, task.__name__, *call), call) for call in calls]
+        keyed = [(self.folder / key_of(_CONTENTS, task.__name__, *call), call) for call in calls]
         todo = {folder: call for folder, call in keyed if not folder.exists()}
         self.map(description, _perform, [(task, call, folder) for folder, call in todo.items()])
         return [Saved(folder) for folder, _ in keyed]
 
-    def map(
-        self, description: str, function: Callable[..., Any], calls: Iterable[tuple[Any, ...]]
-    ) -> list[Any]:
+    def map[T](
+        self, description: str, function: Callable[..., T], calls: Iterable[tuple]
+    ) -> list[T]:
         """Small results, which are not kept. The first failure stops the rest."""
         futures = [self.executor.submit(function, *call) for call in calls]
         try:
@@ -116,9 +114,8 @@ class Workspace:
 def open_executor(scheduler: str | None = None, workers: int | None = None) -> Iterator[Executor]:
     """Threads of this process, which share JAX's device, or the workers of a Dask scheduler."""
     if scheduler is None:
-        with ThreadPoolExecutor(
-            workers or min(os.process_cpu_count() or 1, MOST_THREADS)
-        ) as threads:
+        cores = min(os.process_cpu_count() or 1, MOST_THREADS)
+        with ThreadPoolExecutor(workers or cores) as threads:
             yield threads
         return
     distributed = require("distributed", "cluster")
@@ -133,16 +130,7 @@ def open_executor(scheduler: str | None = None, workers: int | None = None) -> I
         yield client.get_executor(pure=False)
 
 
-def or_local(executor: Executor | None) -> AbstractContextManager[Executor]:
-    return open_executor() if executor is None else nullcontext(executor)
-
-
-def _versions() -> tuple[str, ...]:
-    require("dipy", "imaging")
-    return tuple(version(name) for name in ("decursus", "dipy"))
-
-
-def _perform(task: Task, call: tuple[Any, ...], folder: Path) -> None:
+def _perform(task: Task, call: tuple, folder: Path) -> None:
     if not folder.parent.is_dir():
         raise InputError(f"A worker cannot see {folder.parent}. Write to a folder that all share.")
     share_gpu()

@@ -26,19 +26,16 @@ class Stated(NamedTuple):
     capped: pd.Series
 
 
-def stated_ages(
-    numbers: pd.Series, marked: pd.Series, unit: pd.Series, subject: pd.Series
-) -> Stated:
+def stated_ages(given: pd.Series, marked: pd.Series, unit: pd.Series, subject: pd.Series) -> Stated:
     """`marked` is where an age is written as 89+, and `unit` is in days."""
-    age = numbers * unit
+    age = given * unit
     capped = marked | (age.isin(CAPS) & (age == age.max()))
-    return Stated(age, numbers.groupby(subject).transform(_step) * unit, capped)
+    return Stated(age, given.groupby(subject).transform(_step) * unit, capped)
 
 
-def needs_dates(stated: Stated, subject: pd.Series) -> pd.Series:
-    """The sessions of subjects whose ages leave some interval in doubt."""
-    doubtful = stated.age.isna() | stated.capped | (stated.step > 0)
-    return doubtful.groupby(subject).transform("any")
+def any_of(flags: pd.Series, subject: pd.Series) -> pd.Series:
+    """All sessions of the subjects who have a flag."""
+    return flags.astype(bool).groupby(subject).transform("any")
 
 
 def dated_ages(stated: Stated, day: pd.Series, subject: pd.Series) -> pd.Series:
@@ -62,18 +59,14 @@ def dated_ages(stated: Stated, day: pd.Series, subject: pd.Series) -> pd.Series:
         )
     exact = (stated.step == 0) & stated.age.notna() & ~stated.capped
     ages = (day + latest).mask(exact | one_date)
-    _check_caps(stated.capped, ages.isna(), subject)
-    return ages.fillna(stated.age)
-
-
-def _check_caps(capped: pd.Series, undated: pd.Series, subject: pd.Series) -> None:
-    stuck = capped & undated & (capped.groupby(subject).transform("sum") > 1)
+    stuck = stated.capped & ages.isna() & (stated.capped.groupby(subject).transform("sum") > 1)
     if stuck.any():
         raise InputError(
             f"The age of {stuck.idxmax()} looks capped, as that of another of its sessions does, "
             "and no date tells them apart. Give their acq_time, or leave them out by declaring "
             "that age with missing= (--missing). If it is exact, give time='age' (--time)."
         )
+    return ages.fillna(stated.age)
 
 
 def _step(numbers: pd.Series) -> float:

@@ -16,12 +16,12 @@ from decursus.cohort.cells.covariates import read_covariate, read_groups
 from decursus.cohort.cells.numbers import decimal_mark
 from decursus.cohort.cells.text import as_text, is_missing
 from decursus.cohort.columns import TEXT, Names, as_names, check_role, column, find, fold
+from decursus.cohort.formulas import coded
 from decursus.cohort.io.tables import Source, is_file, read_table
 from decursus.cohort.visits.subjects import named
-from decursus.imaging.runtime.maps import file_label
-from decursus.imaging.runtime.results import MANIFEST, Results
+from decursus.imaging.runtime.results import MANIFEST, Results, file_label
 from decursus.imaging.scans.bids import SUBJECT
-from decursus.imaging.scans.timing import bids_table
+from decursus.imaging.scans.timing import Options, bids_table
 
 ROLES = ("subject", "time", "path")
 _ROW = "row of the scan"
@@ -50,8 +50,7 @@ class Scans:
     @property
     def rows(self) -> list[list[int]]:
         """Each subject's scans."""
-        subject = self.subject
-        return [np.flatnonzero(subject == each).tolist() for each in range(subject.max() + 1)]
+        return [rows.tolist() for rows in self.table.groupby(self.subject).indices.values()]
 
     @property
     def ids(self) -> list[str]:
@@ -110,7 +109,8 @@ def read_scans(
     if file and file.is_dir():
         timed = bids_table(file, suffix, time, spelling, encoding)
         scans = _read(timed.table, file, (SUBJECT, timed.time, "path"), timed.spelling)
-        scans = replace(scans, origin=timed.origin or scans.origin, notes=scans.notes + timed.notes)
+        origin, notes = timed.origin or scans.origin, (*scans.notes, *timed.notes)
+        scans = replace(scans, origin=origin, notes=notes)
     elif file and file.name == "scans.csv" and (file.parent / MANIFEST).exists():
         scans = _read_again(file, (subject, time or "time", path), spelling)
     else:
@@ -121,10 +121,10 @@ def read_scans(
     return replace(scans, source=listed, trusts_paths=len(spelling["trust"]) < len(trusted))
 
 
-def _read_again(file: Path, names: tuple[str, ...], spelling: Any) -> Scans:
+def _read_again(file: Path, names: tuple[str, ...], spelling: Options) -> Scans:
     """The list that an earlier step wrote, whose times were checked when they were first read."""
     earlier, own_times = Results.open(file.parent), names[1] == "time"
-    spelling = spelling | {"trust": ["time"]} if own_times else spelling
+    spelling = {**spelling, "trust": ["time"]} if own_times else spelling
     scans = _read(read_table(file, expect=names), file.parent, names, spelling)
     if own_times and not spelling.get("time_unit"):
         record = earlier.record
@@ -132,24 +132,23 @@ def _read_again(file: Path, names: tuple[str, ...], spelling: Any) -> Scans:
     return replace(scans, registration=earlier if earlier.record["command"] == "register" else None)
 
 
-def _read(table: pd.DataFrame, folder: Path, names: tuple[str, ...], spelling: Any) -> Scans:
+def _read(table: pd.DataFrame, folder: Path, names: tuple[str, ...], spelling: Options) -> Scans:
+    subject, time, path = names
     for role, name in zip(ROLES, names, strict=True):
         check_role(table, name, role)
-    paths = as_text(column(table, names[2]))
+    paths = as_text(column(table, path))
     absent = is_missing(paths)
     if (~absent).sum() < 2:
-        raise InputError(f"Column {names[2]!r} names fewer than two files. A study needs more.")
+        raise InputError(f"Column {path!r} names fewer than two files. A study needs more.")
     # With each scan's row as its one marker, times and subjects are read as in any other table.
     numbered = table.assign(**{_ROW: np.where(absent, np.nan, np.arange(len(table)) + 0.5)})
-    options = spelling | {"trust": (*as_names(spelling.get("trust") or ()), _ROW)}
-    cohort = read_cohort(numbered, subject=names[0], time=names[1], markers=[_ROW], **options)
+    options = {**spelling, "trust": (*as_names(spelling.get("trust") or ()), _ROW)}
+    cohort = read_cohort(numbered, subject=subject, time=time, markers=[_ROW], **options)
     rows = cohort.values[:, 0].astype(int)
     notes = list(cohort.notes)
-    dated = ~is_missing(as_text(column(table, names[1])))
+    dated = ~is_missing(as_text(column(table, time)))
     if (unscanned := absent & dated).any():
-        notes.append(
-            Note(t"Left out {unscanned.sum():,} row(s) with no file in {names[2]!r:public}.")
-        )
+        notes.append(Note(t"Left out {unscanned.sum():,} row(s) with no file in {path!r:public}."))
     found = {
         "subject": as_text(pd.Series(cohort.ids)).to_numpy(object)[cohort.subject],
         "time": cohort.time,
@@ -157,8 +156,8 @@ def _read(table: pd.DataFrame, folder: Path, names: tuple[str, ...], spelling: A
     }
     if repeats := pd.Series(found["path"]).duplicated().sum():
         notes.append(Note(t"{repeats:,} row(s) name a file that another row has too."))
-    used = {find(table.columns, name) for name in (names[0], names[2])}
-    used |= {find(table.columns, names[1])} if fold(names[1]) == "time" else set()
+    used = {find(table.columns, name) for name in (subject, path)}
+    used |= {find(table.columns, time)} if fold(time) == "time" else set()
     others = table.iloc[rows].loc[:, [name not in used for name in table.columns]]
     others = others.rename(columns=lambda name: f"given {name}" if fold(name) in ROLES else name)
     if affine := find(others.columns, "affine"):  # the affine stages of ANTs are files too
@@ -196,10 +195,5 @@ def read_covariates(scans: Scans, names: Sequence[str]) -> pd.DataFrame:
         if text.nunique() == 1:
             raise InputError(f"Column {name!r} is the same for all. Leave it out.")
         cells = text.set_axis("of " + scans.table["subject"])
-        values = read_covariate(cells, decimal=decimal_mark([text]))
-        if values.dtype.kind == "f":
-            columns[name] = values.to_numpy()
-        else:
-            levels = sorted(text.unique())[1:]
-            columns |= {f"{name}={level}": (text == level).to_numpy(float) for level in levels}
+        columns |= coded(name, read_covariate(cells, decimal=decimal_mark([text])))
     return pd.DataFrame(columns, index=scans.table.index)

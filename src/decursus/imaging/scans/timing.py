@@ -1,7 +1,7 @@
 """A BIDS folder as a table of scans, with the best times that it has."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from decursus.cohort.cells.text import as_text, cell, is_missing
 from decursus.cohort.columns import as_names, find
 from decursus.cohort.layout import DAYS_IN
 from decursus.cohort.visits.subjects import named
-from decursus.imaging.scans.ages import Stated, dated_ages, needs_dates, stated_ages
+from decursus.imaging.scans.ages import Stated, any_of, dated_ages, stated_ages
 from decursus.imaging.scans.bids import SUBJECT, Sessions, read_sessions, session_of
 from decursus.imaging.scans.protocols import find_images
 
@@ -42,16 +42,7 @@ class Timed(NamedTuple):
     time: str
     spelling: Options
     origin: str | None = None
-    notes: tuple[Note, ...] = ()
-
-
-class _Axis(NamedTuple):
-    """Each session's time in days, under the name of its column."""
-
-    days: pd.Series
-    origin: str
-    unit: str | None = None
-    notes: tuple[Note, ...] = ()
+    notes: Sequence[Note] = ()
 
 
 def bids_table(
@@ -65,7 +56,7 @@ def bids_table(
     if elapsed or birth or (time and not only) or (unit and not _unit(unit)):
         timed = _by_column(sessions, time or (DATE if birth else AGE), spelling)
     else:
-        timed = _by_axis(sessions, _best_axis(sessions, rows, only, spelling), spelling)
+        timed = _by_best(sessions, rows, only, spelling)
     table = timed.table.loc[rows].assign(path=list(map(str, images)))
     if (_cells(table, elapsed or timed.time) == "").all():
         raise InputError(
@@ -90,24 +81,27 @@ def _by_column(sessions: Sessions, time: str, spelling: Options) -> Timed:
     return Timed(_table(sessions, cells), time, {**spelling, **units})
 
 
-def _by_axis(sessions: Sessions, axis: _Axis, spelling: Options) -> Timed:
+def _by_days(
+    sessions: Sessions, days: pd.Series, spelling: Options, origin: str, unit: str | None = None
+) -> Timed:
     """The codes and spellings have been dealt with, so the reader gets plain numbers."""
-    unit, name = _unit(spelling.get("time_unit") or "") or axis.unit or "years", str(axis.days.name)
+    unit, name = _unit(spelling.get("time_unit")) or unit or "years", str(days.name)
     trust = [name if find([AGE, DATE], k) else k for k in as_names(spelling.get("trust", ()))]
-    table = _table(sessions, (axis.days / DAYS_IN[unit]).round(9))
-    return Timed(table, name, {"time_unit": unit, "trust": trust}, axis.origin, axis.notes)
+    table = _table(sessions, (days / DAYS_IN[unit]).round(9))
+    return Timed(table, name, {"time_unit": unit, "trust": trust}, origin)
 
 
-def _best_axis(sessions: Sessions, rows: list[str], only: str | None, spelling: Options) -> _Axis:
+def _by_best(sessions: Sessions, rows: list[str], only: str | None, spelling: Options) -> Timed:
     """Ages, unless dates alone give more of the scans a time."""
     subject, (text, labels) = sessions.own.cells[SUBJECT], _of_sessions(sessions, AGE)
     text, of_people = _without_codes(text, spelling), _cells(sessions.people.units, AGE)
     labels = labels.mask(labels == "", spelling.get("time_unit") or of_people)
     text = text.str[:0] if only == DATE else text
     stated, has_ages = _read_ages(text, labels, subject, spelling), (text != "").any()
-    dated = needs_dates(stated, subject) & (only != AGE or not has_ages)
-    day = _read_days(sessions, dated, spelling)
-    if only != DATE and day.count() > 1 and _is_placeholder(day):
+    in_doubt = any_of(stated.age.isna() | stated.capped | (stated.step > 0), subject)
+    day = _read_days(sessions, in_doubt & (only != AGE or not has_ages), spelling)
+    blanked = day.count() > 1 and np.floor(day.min()) == np.floor(day.max()) < _SHIFTED_BEFORE
+    if blanked and only != DATE:
         if not has_ages:
             raise InputError(
                 "Every acq_time is on one day, before 1926, as when dates are blanked for "
@@ -118,11 +112,11 @@ def _best_axis(sessions: Sessions, rows: list[str], only: str | None, spelling: 
     scanned = day.where(day.index.isin(rows))
     since = (day - scanned.groupby(subject).transform("min")).rename("time_since_first_scan")
     if only == DATE:
-        return _Axis(since, "the first visit")
+        return _by_days(sessions, since, spelling, "the first visit")
 
     # A participant's one age is that at their first session. Some are ranges, such as 20-25.
     entry = _without_codes(_cells(sessions.people.cells, AGE), spelling)
-    first = (day == day.groupby(subject).transform("min")) & _none(text != "", subject)
+    first = (day == day.groupby(subject).transform("min")) & ~any_of(text != "", subject)
     first &= ~parse_numbers(_unmarked(entry), decimal=".").unreadable
     first &= (entry != "") & (of_people.map(_unit).notna() | (of_people == ""))
     text, labels = text.mask(first, entry), labels.mask(first, of_people)
@@ -138,29 +132,25 @@ def _best_axis(sessions: Sessions, rows: list[str], only: str | None, spelling: 
         note = Note(
             t"Times count from each subject's first scan, since there is no age for {lacking}."
         )
-        return _Axis(since, "the first visit", notes=(note,) if (text != "").any() else ())
-    label = labels[(text != "").idxmax()]
-    return _Axis(
-        ages.rename(AGE if has_ages else "age_at_scan"),
-        f"{AGE} = 0" if re.search(_BEFORE_BIRTH, label) else "birth",
-        _unit(label),
-        _notes(stated, ages, first, subject),
-    )
+        timed = _by_days(sessions, since, spelling, "the first visit")
+        return timed._replace(notes=(note,) if (text != "").any() else ())
+    label, name = labels[(text != "").idxmax()], AGE if has_ages else "age_at_scan"
+    origin = f"{AGE} = 0" if re.search(_BEFORE_BIRTH, label) else "birth"
+    timed = _by_days(sessions, ages.rename(name), spelling, origin, _unit(label))
+    return timed._replace(notes=_notes(stated, ages, first, subject))
 
 
-def _notes(
-    stated: Stated, ages: pd.Series, first: pd.Series, subject: pd.Series
-) -> tuple[Note, ...]:
+def _notes(stated: Stated, ages: pd.Series, first: pd.Series, subject: pd.Series) -> list[Note]:
     notes = []
     if first.any():
         notes.append(Note(t"The age in participants.tsv is taken for that at the first session."))
     if (moved := ages.notna() & ~np.isclose(ages, stated.age, rtol=0, atol=1)).any():
         notes.append(Note(t"The ages of {moved.sum():,} session(s) follow from their acq_time."))
-    if (low := stated.capped & _none(stated.age.notna() & ~stated.capped, subject)).any():
+    if (low := stated.capped & ~any_of(stated.age.notna() & ~stated.capped, subject)).any():
         notes.append(
             Note(t"The age of {named(subject[low].unique())} may be capped, and onsets too early.")
         )
-    return tuple(notes)
+    return notes
 
 
 def _read_ages(text: pd.Series, labels: pd.Series, subject: pd.Series, spelling: Options) -> Stated:
@@ -186,12 +176,8 @@ def _read_days(sessions: Sessions, wanted: pd.Series, spelling: Options) -> pd.S
         return pd.Series(days, frame.index)
 
     subject, own = sessions.own.cells[SUBJECT], read(sessions.own.cells, wanted)
-    scans = read(sessions.scans.cells, wanted & ~_none(own.isna(), subject))
+    scans = read(sessions.scans.cells, wanted & any_of(own.isna(), subject))
     return own.fillna(scans + (own - scans).groupby(subject).transform("median").fillna(0))
-
-
-def _is_placeholder(day: pd.Series) -> bool:
-    return np.floor(day.min()) == np.floor(day.max()) < _SHIFTED_BEFORE
 
 
 def _table(sessions: Sessions, times: pd.Series) -> pd.DataFrame:
@@ -236,8 +222,3 @@ def _unmarked(text: pd.Series) -> pd.Series:
 def _unit(label: str | None) -> str | None:
     """The unit that a sidecar's free text names."""
     return next((k for k, words in _UNITS.items() if re.search(words, label or "", re.I)), None)
-
-
-def _none(flags: pd.Series, subject: pd.Series) -> pd.Series:
-    """The sessions of the subjects who have no flag."""
-    return ~flags.astype(bool).groupby(subject).transform("any")
