@@ -10,8 +10,9 @@ from simulated import read
 
 import decursus as dc
 from decursus import manifold
-from decursus.course.setting.frame import learn_frame, with_blur
-from decursus.course.setting.options import PRESETS, resolve
+from decursus.course.core.density import Course
+from decursus.course.fit.framing import learn_frame
+from decursus.course.fit.presets import PRESETS, resolve
 from decursus.report import write_report
 
 DCM = {"preset": "dcm", "sources": 1, "rescale": False}
@@ -76,11 +77,11 @@ def test_a_saddle_has_no_standard_errors(table, model, monkeypatch, tmp_path):
 
 
 def test_a_subject_whose_gradient_is_not_finite_is_not_passed_over(table, monkeypatch):
-    def spoilt(subjects, theta):
+    def spoilt(course, subjects, theta, sound=Course.with_stage_error):
         subjects.visits["value"][0, 0] = np.nan
-        return with_blur(subjects, theta)
+        return sound(course, subjects, theta)
 
-    monkeypatch.setattr("decursus.course.fit.estimation.with_blur", spoilt)
+    monkeypatch.setattr(Course, "with_stage_error", spoilt)
     model = dc.fit(read(table), **DCM)
     assert "not finite for 1 subject" in model.summary() and not model.converged
 

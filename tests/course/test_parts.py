@@ -13,21 +13,28 @@ from simulated import cohort_table, read
 import decursus as dc
 from decursus.cohort.formulas import learn_covariates
 from decursus.cohort.markers.supports import Support, learn_support
+from decursus.course.core.assembly import encode
+from decursus.course.core.kalman import Filter
+from decursus.course.fit.framing import learn_frame
+from decursus.course.fit.presets import PRESETS, resolve
 from decursus.course.fit.start import data_span
-from decursus.course.parts.noise import MOST_DRIFT, MOST_SLIPS, Noise, log_normal_mass
-from decursus.course.setting.frame import learn_frame
-from decursus.course.setting.options import PRESETS, resolve
+from decursus.course.parts.drift import MOST_DRIFT, Drift
+from decursus.course.parts.gaussian import Gaussian
+from decursus.course.parts.records import Predictive
+from decursus.course.parts.scale import NoiseScale
+from decursus.course.parts.tails import MOST_OUTLIERS, HeavyTails
 
 
-def one_marker(noise, values, times, lower=None, upper=None, **theta):
+def one_marker(parts, values, times, lower=None, upper=None, **theta):
     """The log density of each of a series of visits whose expected value is 0."""
-    law = noise.law({name: jnp.full((1, 1, 1), x) for name, x in theta.items()})
-    belief, terms = noise.begin(law, (1, 1), jnp.zeros((1, 1))), []
+    parts, theta = (NoiseScale(), *parts), {k: jnp.full((1, 1, 1), x) for k, x in theta.items()}
+    noise = Filter(parts, {k: x for part in parts for k, x in part.weights(theta).items()})
+    state, terms = noise.prior, []
     for value, time in zip(values, times, strict=True):
         visit = {"value": value, "time": jnp.full((1, 1), time), "seen": 1.0}
         visit |= {"lower": value + (lower or 0), "upper": value + (upper or 0)}
-        belief, term = noise.score(law, belief, jnp.zeros((1, 1, 1)), visit)
-        terms.append(term.item())
+        *_, predictive, state = noise.step(state, jnp.zeros((1, 1, 1)), visit)
+        terms.append(noise.laws.log_density(predictive, visit).item())
     return terms
 
 
@@ -41,10 +48,12 @@ def test_drift_has_the_density_of_its_gaussian_process():
     }
     covariance = 0.04 * (np.eye(4) + 1.5**2 * np.exp(-abs(time - time[:, None]) / 2))
     exact = stats.multivariate_normal(cov=covariance).logpdf(y)
-    assert sum(one_marker(Noise(drift=True), y, time, **theta)) == pytest.approx(exact, abs=1e-4)
+    assert sum(one_marker([Gaussian(), Drift()], y, time, **theta)) == pytest.approx(
+        exact, abs=1e-4
+    )
 
 
-def test_heavy_tails_are_johnsons_law_with_some_slips():
+def test_heavy_tails_are_johnsons_law_with_some_outliers():
     y, tail, skew = np.array([-3, -0.2, 0, 0.5, 8]), 0.7, 0.4
     scale = 0.2 / (tail * np.cosh(skew))
     sound = stats.johnsonsu(-skew / tail, 1 / tail, -scale * np.sinh(skew), scale)
@@ -52,25 +61,31 @@ def test_heavy_tails_are_johnsons_law_with_some_slips():
     pdf = sum(share * law.pdf(y) for law, share in laws.items())
     cdf = sum(share * law.cdf([y - 0.5, y + 0.5]) for law, share in laws.items())
     theta = {"log_noise": np.log(0.2), "log_tail": np.log(tail), "skew": skew, "slip_odds": 0.0}
-    noise = Noise(tails=True)
-    assert one_marker(noise, y, y, **theta) == pytest.approx(np.log(pdf), abs=1e-4)
-    steps = one_marker(Noise(intervals=True, tails=True), y, y, -0.5, 0.5, **theta)
+    assert one_marker([HeavyTails()], y, y, **theta) == pytest.approx(np.log(pdf), abs=1e-4)
+    steps = one_marker([HeavyTails(intervals=True)], y, y, -0.5, 0.5, **theta)
     assert steps == pytest.approx(np.log(cdf[1] - cdf[0]), abs=2e-3)
-    scores = noise.calibrated(noise.law(theta), None, 0 * y, {"lower": y - 0.5, "upper": y + 0.5})
-    assert scores == pytest.approx(stats.norm.ppf(cdf), abs=1e-6)
+    scores = HeavyTails().normal_scores(
+        HeavyTails().weights(theta),
+        Predictive(0, theta["log_noise"]),
+        {"lower": y - 0.5, "upper": y + 0.5},
+    )
+    assert np.array(scores) == pytest.approx(stats.norm.ppf(cdf), abs=1e-6)
 
 
 def test_gross_errors_do_not_stretch_the_learned_curves(table):
     gross = 40.0 * (np.arange(len(table)) % 50 == 0)
     cohorts = [read(table), read(table.assign(y0=table.y0 + gross))]
-    frame = learn_frame(cohorts[0], resolve("auto", {}, cohorts[0]))
-    clean, dirty = (np.diff(data_span(frame.encode(x), "linear"), axis=0) for x in cohorts)
+    options = resolve("auto", {}, cohorts[0])
+    frame = learn_frame(cohorts[0], options)
+    clean, dirty = (
+        np.diff(data_span(encode(options, frame, x), "linear"), axis=0) for x in cohorts
+    )
     assert (dirty < 1.5 * clean).all()
 
 
 def test_the_mass_of_a_far_interval_is_close():
     limits = np.array([-3.0, 0, 5, 12, 40])
-    found = log_normal_mass(jnp.array(limits), jnp.full(5, 1e4))
+    found = Gaussian().log_mass({}, jnp.array(limits), jnp.full(5, 1e4))
     assert np.array(found) == pytest.approx(stats.norm.logsf(limits), rel=0.01)
 
 
@@ -171,15 +186,15 @@ def test_spare_sources_are_dropped(monkeypatch, sources):
 
 def test_a_large_cohort_ends_where_a_direct_fit_does(monkeypatch, table, model):
     monkeypatch.setattr("decursus.inference.pilot.PILOT", 100)
-    monkeypatch.setattr("decursus.inference.curvature.OUTLINE_BLOCKS", 3)
+    monkeypatch.setattr("decursus.inference.curvature.OPG_BLOCKS", 3)
     found, direct = dc.fit(read(table), **model.options).parameters, model.parameters
     assert (abs(found.estimate - direct.estimate) < 0.3 * direct.se).all()
 
 
-def test_intervals_leave_room_for_slips(table):
+def test_intervals_leave_room_for_outliers(table):
     model = dc.fit(read(table), preset="dcm", tails=True, sources=1, rescale=False)
     rng, found = np.random.default_rng(0), []
-    for odds, share in ((-20.0, 0), (20.0, MOST_SLIPS)):
+    for odds, share in ((-20.0, 0), (20.0, MOST_OUTLIERS)):
         theta = model.fitted.theta | {"slip_odds": np.full(3, odds)}
         model = replace(model, fitted=replace(model.fitted, theta=theta))
         new = model.simulate(subjects=1500, visits=6)

@@ -10,9 +10,9 @@ import pytest
 
 import decursus as dc
 from decursus.cli import main
+from decursus.course.fit.framing import learn_frame
+from decursus.course.fit.presets import resolve
 from decursus.course.predict.plausibility import check_times
-from decursus.course.setting.frame import learn_frame
-from decursus.course.setting.options import resolve
 
 STORED = Path(__file__).with_name("stored")
 

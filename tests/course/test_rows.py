@@ -2,15 +2,16 @@
 
 from dataclasses import replace
 
+import jax
 import numpy as np
 import pytest
 from simulated import cohort_table, markers_of, read
+from unfitted import unfitted
 
-from decursus.course.fit.start import assemble, data_span, first_guess
+from decursus.course.core.density import Course
+from decursus.course.parts.joint import JointLayers
 from decursus.course.predict import forecast
-from decursus.course.predict.subjects import Posterior
-from decursus.course.setting.frame import learn_frame, with_blur
-from decursus.course.setting.options import resolve
+from decursus.course.predict.posterior import Posterior
 from decursus.inference.blocks import join, split
 from decursus.inference.density import on_lanes, pack
 
@@ -23,12 +24,7 @@ def sparse():
     table[names] = table[names].where(np.eye(3, dtype=bool)[rng.integers(3, size=len(table))])
     cohort = read(table)
     cohort = replace(cohort, ids=np.append(cohort.ids, 40))
-    options = resolve("auto", {"sources": 1, "joint": False}, cohort)
-    frame = learn_frame(cohort, options)
-    subjects = frame.encode(cohort)
-    course = assemble(options, frame, data_span(subjects, options.curve))
-    theta = first_guess(course, subjects, frame)
-    return course, theta, with_blur(subjects, theta)
+    return unfitted(cohort, "auto", sources=1, joint=False)
 
 
 def test_the_density_is_that_of_the_separate_visits(sparse):
@@ -37,7 +33,8 @@ def test_the_density_is_that_of_the_separate_visits(sparse):
 
     def density(arrange):
         (part,) = split(subjects, arrange)
-        return join([part], [course.log_density(on_lanes(pack(theta).theta), z, part.block)])
+        found = jax.jit(Course.log_density)(course, on_lanes(pack(theta).theta), z, part.block)
+        return join([part], [found])
 
     assert course.arrange(subjects).counts.sum() < 0.6 * subjects.counts.sum()
     assert density(course.arrange) == pytest.approx(density(lambda same: same), abs=1e-3)
@@ -46,10 +43,10 @@ def test_the_density_is_that_of_the_separate_visits(sparse):
 def test_forecasts_and_imputations_lean_on_the_same_visits(sparse, monkeypatch):
     course, theta, subjects = sparse
     rng, owner = np.random.default_rng(2), np.repeat(np.arange(41), 5)
-    time = subjects.traits["pivot"][owner, None] + rng.normal(0, 0.6, (len(owner), 1))
+    time = subjects.traits["mean_time"][owner, None] + rng.normal(0, 0.6, (len(owner), 1))
     z = rng.normal(0, 0.3, (3, 41, 2))
-    posterior = Posterior(np.arange(41), subjects, course, on_lanes(theta), z, None, rng)
-    given = (posterior, owner, time, 1.0)
+    posterior = Posterior(np.arange(41), subjects, course.given(theta), z, rng)
+    given = (posterior, owner, time, np.ones(()))
     shared = forecast._measure(*given)
     monkeypatch.setattr("decursus.course.core.rows.WORTHWHILE", 0)
     assert shared == pytest.approx(forecast._measure(*given), abs=1e-6)
@@ -57,4 +54,4 @@ def test_forecasts_and_imputations_lean_on_the_same_visits(sparse, monkeypatch):
 
 def test_markers_that_bend_one_another_keep_their_rows(sparse):
     course, _, subjects = sparse
-    assert replace(course.trajectory, joint=True).arrange(subjects) is subjects
+    assert Course((*course.parts, JointLayers(None))).arrange(subjects) is subjects

@@ -11,10 +11,11 @@ from pyriemann.geometry.tangentspace import exp_map_riemann, transport_riemann
 from tensors import expm, matrix_function, schedule, symmetric
 
 import decursus as dc
-from decursus.course.parts.effects import Effects
+from decursus.course.core.density import Course
+from decursus.course.parts.records import Effects
+from decursus.course.parts.sources import Sources
 from decursus.course.parts.spd import ExpParallel, matrix
 from decursus.geometry.polynomials import log_square
-from decursus.inference.density import on_lanes
 
 slow = pytest.mark.slow
 TRUTH = {"onset_mean": 70, "onset_sd": 3, "log_pace_sd": 0.3, "speed": 0.06, "noise": 0.03}
@@ -50,11 +51,10 @@ def as_matrix(coordinates):
 def test_the_trajectory_is_the_exp_parallel_of_a_geodesic():
     rng = np.random.default_rng(0)
     level, velocity, shift = 0.4 * rng.normal(size=(3, 6))
-    theta = on_lanes({"level": level, "velocity": velocity, "mixing": shift[:, None]})
+    theta = {"level": level, "velocity": velocity, "mixing": shift[:, None]}
     effects = Effects(np.full((1, 1), 0.5), np.full((1, 1), 2.0), np.ones((1, 1, 1)), None)
-    found = jax.jit(lambda t: ExpParallel().at(ExpParallel().path(t, effects), 0.4))(theta)[
-        0, ..., 0
-    ]
+    course = Course((ExpParallel(), Sources()))
+    found = jax.jit(lambda t: course.given(t).expected(effects, 0.4))(theta)[0, ..., 0]
     shift -= velocity * (shift @ velocity) / (velocity @ velocity)
     root = expm(as_matrix(level) / 2)
     v, w = (root @ as_matrix(x) @ root for x in (velocity, shift))

@@ -9,14 +9,10 @@ import pytest
 from jax.extend.core import subjaxprs
 from simulated import read
 from tensors import tensor_study
+from unfitted import unfitted
 
 from decursus import manifold
-from decursus.course.fit.start import assemble, data_span, first_guess
-from decursus.course.setting.frame import learn_frame, with_blur
-from decursus.course.setting.options import resolve
 from decursus.course.spd import model as spd
-from decursus.geometry.kernels import Kernel
-from decursus.geometry.layers import Layers
 from decursus.inference.density import Block, on_lanes
 from decursus.manifold.core import voxels
 
@@ -47,15 +43,12 @@ def gradient_program(course, theta, subjects):
 
 @pytest.mark.parametrize("preset", ["auto", "bending"])
 def test_the_course_model(table, preset):
-    cohort = read(table)
-    options = resolve(preset, {"sources": 1, "joint": preset == "auto"}, cohort)
-    frame = learn_frame(cohort, options)
-    subjects = frame.encode(cohort)
-    arrays = np.ones((4, 3), np.float32), np.ones((2, 4, 3), np.float32)
-    layers = Layers(*arrays, Kernel("gaussian", 0.2)) if options.layers else None
-    course = assemble(options, frame, data_span(subjects, options.curve), layers)
-    theta = first_guess(course, subjects, frame)
-    subjects = course.arrange(with_blur(subjects, theta))
+    layers = 2 if preset == "bending" else 0
+    entries = {"control_points": np.ones((4, 3)), "layers": np.ones((2, 4, 3))}
+    course, theta, subjects = unfitted(
+        read(table), preset, entries, sources=1, joint=not layers, layers=layers
+    )
+    subjects = course.arrange(subjects)
     found = precisions(gradient_program(course, theta, subjects))
     assert found == {HIGHEST} if layers else found <= {HIGHEST}
 

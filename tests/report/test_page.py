@@ -15,7 +15,6 @@ from simulated import cohort_table
 import decursus as dc
 from decursus import report
 from decursus.cli.output import show_fit, write_fit
-from decursus.course.setting.options import PARTS
 from decursus.report import words
 from decursus.report.page import render_report
 
@@ -132,12 +131,22 @@ def test_a_notebook_keeps_text_as_text(odd):
     assert not re.search("<(img|i|u)[ >]", html)
 
 
-@pytest.mark.parametrize("part", sorted({*PARTS, "joint"} - {"recruitment", "uncertainty"}))
-def test_the_methods_name_each_part_that_is_on(model, part):
-    options = model.fitted.options.model_copy(update={part: True})
-    switched = replace(model, fitted=replace(model.fitted, options=options))
-    assert words.PARTS[part] in words.methods(switched)
-    assert words.PARTS[part] not in words.methods(model)
+@pytest.mark.parametrize(
+    ("part", "phrase"),
+    [
+        ("warp", "a monotone spline"),
+        ("tempo", "a pace that differs by marker"),
+        ("joint", "markers bend one another"),
+        ("discrete", "treated as intervals"),
+        ("tails", "heavy-tailed"),
+        ("spread", "varies with the level"),
+        ("drift", "slow deviations"),
+    ],
+)
+def test_the_methods_name_each_part_that_is_on(model, part, phrase):
+    switched = replace(model, fitted=model.fitted.but(**{part: True}))
+    assert phrase in words.methods(switched)
+    assert phrase not in words.methods(model)
 
 
 @pytest.mark.slow

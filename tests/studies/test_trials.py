@@ -69,9 +69,8 @@ def test_candidates_decline_as_predicted(true_model):
 
 
 def test_a_treatment_slows_each_marker_from_its_own_tempo(true_model):
-    fitted = true_model.fitted
-    course = replace(fitted.course, trajectory=replace(fitted.course.trajectory, tempo=True))
-    fitted = replace(fitted, course=course, theta=fitted.theta | {"tempo": TEMPO[:, None]})
+    tempo = {"tempo": TEMPO[:, None], "pace_with": np.zeros(1)}
+    fitted = replace(true_model.fitted.but(tempo=True), theta=true_model.fitted.theta | tempo)
     history, people = screen(5, 600, visits=12, tempo=True)
     ranked = dc.trial(dc.Model(fitted, None), history, **PLAN).candidates
     people = people.take(ranked.subject.to_numpy())

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 type Tensor = Any  # a NumPy array, a JAX array or a tracer
+type Arrays = dict[str, Tensor]
 
 SHORT = 8  # terms of a sum that is written out: more would compile for longer than they save
 

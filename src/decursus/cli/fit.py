@@ -5,13 +5,13 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from decursus.base.errors import unknown
+from decursus.base.errors import check_choice
 from decursus.cli.arguments import OutputFolder, Seed, Table, with_groups
 from decursus.cli.notations import items, number, pairs
 from decursus.cli.output import FIT_FILES, Ids, results_in, show_fit, write_fit
 from decursus.cli.reader import ReaderOptions
 
-PARTS = "warp, joint, tempo, recruitment, discrete, tails, spread, drift, uncertainty, clip"
+OTHER_SWITCHES = ("recruitment", "discrete", "uncertainty", "clip")
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,19 @@ class FitOptions:
         str | None, Option(metavar="grid|subsample", help="Their control points.")
     ] = None
     add: Annotated[
-        list[str] | None, Option("--with", metavar="PARTS", help=f"Switch on any of {PARTS}.")
+        list[str] | None,
+        Option(
+            "--with",
+            metavar="PARTS",
+            help="Switch on parts such as warp, joint, tempo, tails, spread, drift, "
+            + ", ".join(OTHER_SWITCHES)
+            + ".",
+        ),
     ] = None
     without: Annotated[list[str] | None, Option(metavar="PARTS", help="Switch them off.")] = None
+    noise: Annotated[
+        list[str] | None, Option(metavar="MARKER=LAW", help="A marker's own noise law.")
+    ] = None
     onset_at: Annotated[
         list[str] | None, Option(metavar="MARKER=VALUE", help="What onset means, as in MMSE=24.")
     ] = None
@@ -50,14 +60,17 @@ class FitOptions:
     seed: Seed = 0
 
     def keywords(self) -> dict[str, Any]:
+        from decursus.course.parts import SWITCHED
+
         example = "--onset-at MMSE=24"
         anchor = {
             name: number(text, example) for name, text in pairs(self.onset_at, example).items()
         }
         given: dict[str, Any] = asdict(self) | {"onset_at": anchor or None}
+        given["noise"] = pairs(self.noise, "--noise MMSE=gaussian") or None
         on, off = items(given.pop("add")), items(given.pop("without"))
-        for part in {*on, *off} - set(items([PARTS])):
-            raise unknown("part", part, items([PARTS]))
+        for part in [*on, *off]:
+            check_choice("part", part, [*SWITCHED, *OTHER_SWITCHES])
         return given | dict.fromkeys(on, True) | dict.fromkeys(off, False)
 
 

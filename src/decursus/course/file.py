@@ -6,19 +6,17 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
-from decursus.base.errors import InputError
+from decursus.base.errors import InputError, first_problem
 from decursus.base.files import existing_file, write_text
 from decursus.cohort import Layout
 from decursus.cohort.formulas import factors
+from decursus.course.core.assembly import check_names, declared
 from decursus.course.core.fitted import Fitted, Record
-from decursus.course.fit.bending import MOST_CONTROL_POINTS
-from decursus.course.fit.start import assemble
-from decursus.course.setting.frame import Frame
+from decursus.course.parts import PARTS, SWITCHED
+from decursus.course.setting.frame import ABSURD, Frame, Setting, checked_array
 from decursus.course.setting.options import Options
-from decursus.geometry.kernels import Kernel
-from decursus.geometry.layers import Layers
 from decursus.inference.density import flatten
 
 VERSION = 2
@@ -26,7 +24,7 @@ MOST_PARAMETERS = 5000  # their covariance is most of the file
 MOST_ENTRIES = MOST_PARAMETERS**2 + 2_000_000
 MOST_BYTES = 700_000_000
 
-UNLOGGED = ("level", "onset", "onset_by", "mixing", "shift_by")
+ABSURD_LOG = 40  # its exponential, squared, would overflow single precision
 
 # Without stopping at the first, the list of a large array's errors could fill the memory.
 Vector = Annotated[list[float], Field(fail_fast=True)]
@@ -40,8 +38,8 @@ class Header(BaseModel):
     version: int
 
 
-class ModelFile(Header):
-    """The whole file."""
+class Shared(Header):
+    """The file, less the entries that parts add to it."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -50,15 +48,18 @@ class ModelFile(Header):
     record: Record | None
     frame: Frame
     span: Matrix
-    control_points: Matrix
-    layers: list[Matrix]
     parameters: dict[str, float | Vector | Matrix | list[Matrix]]
     covariance_root: Matrix
 
 
+ENTRIES: dict[str, Any] = {
+    name: (Matrix | list[Matrix], []) for part in PARTS for name in part.entries
+}
+ModelFile = create_model("ModelFile", __base__=Shared, **ENTRIES)
+
+
 def write(path: str | PathLike, fitted: Fitted, record: Record | None) -> None:
     """Replace the file at once, or not at all."""
-    curves = fitted.course.trajectory
     content = ModelFile(
         format="decursus-model",
         version=VERSION,
@@ -66,11 +67,10 @@ def write(path: str | PathLike, fitted: Fitted, record: Record | None) -> None:
         options=fitted.options,
         record=record,
         frame=fitted.frame,
-        span=curves.span.tolist(),
-        control_points=curves.layers.centres.tolist() if curves.layers else [],
-        layers=curves.layers.weights.tolist() if curves.layers else [],
+        span=fitted.span.tolist(),
         parameters={name: value.tolist() for name, value in fitted.theta.items()},
         covariance_root=fitted.root.tolist(),
+        **{name: np.asarray(entry).tolist() for name, entry in fitted.entries.items()},
     )
     write_text(Path(path), content.model_dump_json() + "\n")
 
@@ -95,9 +95,8 @@ def read(path: str | PathLike) -> tuple[Fitted, Record | None]:
             )
         content = ModelFile.model_validate(entries)
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"][:3])) or "text"
-        raise _damaged(path, f"{place}: {first['msg']}") from None
+        place, _, reason, _ = first_problem(error)
+        raise _damaged(path, f"{'.'.join(place[:3]) or 'text'}: {reason}") from None
     try:
         return _assemble(content), content.record
     except ValueError as error:
@@ -130,42 +129,31 @@ def _damaged(path: Path, cause: str) -> InputError:
     )
 
 
-def _assemble(content: ModelFile) -> Fitted:
+def _assemble(content: Shared) -> Fitted:
     options, frame, size = content.options, content.frame, len(content.layout.markers)
     if not sorted(content.layout.markers) == frame.markers == sorted(frame.supports):
         raise ValueError("scales, supports and layout name different markers")
     if frame.covariates.formula:
         factors(frame.covariates.formula, content.layout.covariates)
-    span, layers = _array("span", content.span, (2, size), 1e9), None
+    check_names(options, content.layout.markers)
+    options = options.but(**{switch: options.wants(switch) for switch in SWITCHED})
+    span = checked_array("span", content.span, (2, size))
     if not (span[0] < span[1]).all():
         raise ValueError("span is empty")
-    if options.layers:
-        if len(content.control_points) > MOST_CONTROL_POINTS + 32:  # with their padding
-            raise ValueError("too many control points")
-        centres = _array(
-            "control_points", content.control_points, (len(content.control_points), size), 1e9
-        )
-        weights = _array("layers", content.layers, (options.layers, *centres.shape), 1e9)
-        layers = Layers(
-            np.float32(centres), np.float32(weights), Kernel(options.kernel, options.width)
-        )
-    course = assemble(options, frame, span, layers)
-    shapes = course.shapes(size)
-    if shapes.keys() != content.parameters.keys():
+    entries = {name: getattr(content, name) for name in ENTRIES}
+    parameters = declared(Setting(options=options, frame=frame, span=span, entries=entries))
+    if parameters.keys() != content.parameters.keys():
         raise ValueError("the parameters are not those of these options")
     theta = {
-        name: _array(name, content.parameters[name], shape, 1e9 if name in UNLOGGED else 40)
-        for name, shape in shapes.items()
+        name: checked_array(
+            name, content.parameters[name], np.shape(x.start), ABSURD_LOG if x.logged else ABSURD
+        )
+        for name, x in parameters.items()
     }
     count = len(flatten(theta))
     # An imported model has no errors, and nor has one that stopped at a saddle.
     shape = (count, count if any(content.covariance_root) else 0)
-    root = _array("covariance_root", content.covariance_root, shape, 1e9)
-    return Fitted(content.layout, options, frame, course, theta, root)
-
-
-def _array(name: str, values: Any, shape: tuple[int, ...], largest: float) -> np.ndarray:
-    array = np.array(values, float)
-    if array.shape != shape or np.abs(array).max(initial=0) > largest:
-        raise ValueError(f"{name} has the wrong size, or an absurd value")
-    return array
+    root = checked_array("covariance_root", content.covariance_root, shape)
+    return Fitted(
+        content.layout, theta, root, options=options, frame=frame, span=span, entries=entries
+    )

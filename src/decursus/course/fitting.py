@@ -9,15 +9,17 @@ from decursus.base.errors import InputError
 from decursus.base.notes import announce
 from decursus.cohort import Cohort, check_trainable
 from decursus.cohort.formulas import factors
-from decursus.course.core.density import Course
+from decursus.course.core.assembly import assemble, encode
 from decursus.course.core.fitted import Fitted, Record
-from decursus.course.fit.estimation import Training, estimate
-from decursus.course.fit.start import assemble, with_natural_unit
+from decursus.course.fit.estimation import estimate
+from decursus.course.fit.framing import learn_frame
+from decursus.course.fit.presets import resolve
+from decursus.course.fit.start import data_span
 from decursus.course.fit.verdict import judge
 from decursus.course.model import Model
 from decursus.course.results.parameters import traces
-from decursus.course.setting.frame import Frame, learn_frame
-from decursus.course.setting.options import Options, resolve
+from decursus.course.setting.frame import Frame, Setting
+from decursus.course.setting.options import Options
 from decursus.inference.blocks import one_blas_thread
 from decursus.inference.information import uncertainty
 from decursus.inference.likelihood import marginal_likelihood
@@ -36,41 +38,58 @@ def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
     frame = learn_frame(cohort, options)
     _check_anchor(cohort, options, frame)
     options, notes = _with_recruitment(options, frame)
-    frame = with_natural_unit(frame, frame.encode(cohort), options.curve)
-    subjects = frame.encode(cohort)
-    training = Training(frame, subjects, bool(cohort.censored.any()))
+    subjects = encode(options, frame, cohort)
+    span = data_span(subjects, options.curve).astype(np.float32)
+    asked = Setting(options=options, frame=frame, span=span, censored=bool(cohort.censored.any()))
     with one_blas_thread():
-        options, ascent, in_layers = estimate(options, training)
-        errors = uncertainty(ascent)
+        setting, solution, in_layers = estimate(asked, subjects)
+        errors = uncertainty(solution)
 
     # As published, clipped values entered the fit at their limits. Here they count as censored.
-    course: Course = ascent.problem.model  # type: ignore[assignment]
-    censored = bool(np.any(subjects.visits["lower"] < subjects.visits["upper"]))
-    likelihood = marginal_likelihood(course.censored(censored), ascent.theta, errors.walks)
+    exact = subjects.visits["lower"] == subjects.visits["upper"]
+    course = assemble(replace(setting, censored=setting.censored or not exact.all()))
+    likelihood = marginal_likelihood(course, solution.theta, errors.samplers)
     used = factors(options.formula, cohort.layout.covariates).values() if options.formula else ()
     layout = cohort.layout.with_covariates({name for name, _ in used})
-    course = assemble(options, frame, course.trajectory.span, course.trajectory.layers)
-    fitted = Fitted(layout, options, frame, course, ascent.theta, errors.root)
+    fitted = Fitted(
+        layout,
+        solution.theta,
+        errors.root,
+        options=setting.options,
+        frame=frame,
+        span=span,
+        entries=setting.entries,
+    )
     if not np.isfinite(fitted.onset_stage()).all():
         notes.append(
             f"The typical course never passes onset_at={options.onset_at}, so onset is the "
             "model's own reference point. To anchor it, choose a value well inside the range."
         )
-        fitted = replace(fitted, options=options.model_copy(update={"onset_at": None}))
+        fitted = fitted.but(onset_at=None)
     announce(notes)
     record = Record(
         subjects=len(cohort.ids),
         visits=len(cohort.time),
         values=int(subjects.visits["seen"].sum()),
-        iterations=len(ascent.trace),
-        doubts=judge(ascent, frame.markers, saddle=errors.saddle),
+        iterations=len(solution.trace),
+        doubts=judge(solution, frame.markers, saddle=errors.saddle),
         notes=tuple(notes),
-        log_likelihood=likelihood.by_subject.sum() + frame.log_jacobian(cohort, subjects),
+        log_likelihood=likelihood.by_subject.sum()
+        + _log_jacobian(frame, cohort, exact & subjects.visits["seen"]),
         log_likelihood_error=likelihood.error,
         dimension=errors.dimension + in_layers + sum(s.learned for s in frame.scales.values()),
-        trace=traces(fitted, ascent.trace),
+        trace=traces(fitted, solution.trace),
     )
     return Model(fitted, record)
+
+
+def _log_jacobian(frame: Frame, cohort: Cohort, exact: np.ndarray) -> float:
+    """What turns the density of the `exact` values in the model's units into the table's."""
+    slopes = (
+        frame.scales[name].slope(cohort.values[rows, cohort.markers.index(name)])
+        for name, rows in zip(frame.markers, exact, strict=True)
+    )
+    return sum(np.log(np.abs(slope)).sum() for slope in slopes)
 
 
 def _check_anchor(cohort: Cohort, options: Options, frame: Frame) -> None:
@@ -95,7 +114,7 @@ def _with_recruitment(options: Options, frame: Frame) -> tuple[Options, list[str
     """The options with that choice made, and a note if covariates made it."""
     if options.recruitment is not None:
         return options, []
-    resolved = options.model_copy(update={"recruitment": frame.recruitment})
+    resolved = options.but(recruitment=frame.recruitment)
     if frame.recruitment or not frame.design.staggered:
         return resolved, []
     return resolved, [

@@ -20,14 +20,14 @@ CAPACITY = 32  # visits that a block has room for, unless its subjects need more
 MANY = 10_000  # subjects: from here on, a snug fit saves more than its compilation costs
 
 
-class Part(NamedTuple):
+class Batch(NamedTuple):
     """A block, and which subjects fill it. Spare places at its end repeat the last of them."""
 
     members: np.ndarray
     block: Block
 
 
-def split(subjects: Subjects, arrange: Callable[[Subjects], Subjects]) -> list[Part]:
+def split(subjects: Subjects, arrange: Callable[[Subjects], Subjects]) -> list[Batch]:
     """Blocks of subjects with similar numbers of visits, so that little work goes on padding.
 
     Who shares a block does not depend on how a model arranges the visits.
@@ -44,9 +44,9 @@ def split(subjects: Subjects, arrange: Callable[[Subjects], Subjects]) -> list[P
     return _cut(subjects, order[:long], narrow) + _cut(subjects, order[long:], WIDE)
 
 
-def _cut(subjects: Subjects, order: np.ndarray, width: int) -> list[Part]:
+def _cut(subjects: Subjects, order: np.ndarray, width: int) -> list[Batch]:
     first, longest = starts(subjects.counts), subjects.counts[order].max(initial=0)
-    snug, parts = len(order) >= MANY, []
+    snug, batches = len(order) >= MANY, []
     for start in range(0, len(order), width):
         index = order[start : start + width]
         filled = np.pad(index, (0, width - len(index)), mode="edge")
@@ -59,8 +59,8 @@ def _cut(subjects: Subjects, order: np.ndarray, width: int) -> list[Part]:
             {name: _single(trait[..., None, filled]) for name, trait in subjects.traits.items()},
             {name: _by_visit(column, rows) for name, column in subjects.visits.items()},
         )
-        parts.append(Part(index, jax.device_put(block)))
-    return parts
+        batches.append(Batch(index, jax.device_put(block)))
+    return batches
 
 
 def _room(visits: int, least: int) -> int:
@@ -78,10 +78,10 @@ def _single(array: np.ndarray) -> Any:
     return np.ascontiguousarray(array, dtype=np.float32)
 
 
-def join(parts: list[Part], pieces: Iterable[np.ndarray]) -> np.ndarray:
+def join(batches: list[Batch], pieces: Iterable[np.ndarray]) -> np.ndarray:
     """Results by block, with subjects on the last axis, put back in the subjects' order."""
-    kept = [piece[..., : len(part.members)] for part, piece in zip(parts, pieces, strict=True)]
-    order = np.argsort(np.concatenate([part.members for part in parts]))
+    kept = [piece[..., : len(batch.members)] for batch, piece in zip(batches, pieces, strict=True)]
+    order = np.argsort(np.concatenate([batch.members for batch in batches]))
     return np.concatenate(kept, axis=-1)[..., order]
 
 

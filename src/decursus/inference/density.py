@@ -15,9 +15,10 @@ import numpy as np
 from jax import Array, lax
 from jax.tree_util import register_dataclass
 
+from decursus.base.arrays import Arrays
 from decursus.base.ragged import owners, rows_of
 
-type Parameters = dict[str, Any]
+type Parameters = Arrays
 
 
 class Subjects(NamedTuple):
@@ -35,6 +36,15 @@ class Subjects(NamedTuple):
             {name: trait[..., index] for name, trait in self.traits.items()},
             {name: column[..., rows] for name, column in self.visits.items()},
         )
+
+    def having(self, **traits: np.ndarray) -> Subjects:
+        """With these traits added or replaced."""
+        return self._replace(traits=self.traits | traits)
+
+    @property
+    def by_draw(self) -> Arrays:
+        """The traits, for arrays that end in the axes (subjects, draws)."""
+        return {name: trait[..., None] for name, trait in self.traits.items()}
 
     @property
     def owner(self) -> np.ndarray:
@@ -56,7 +66,7 @@ class Density(Protocol):
     def log_density(self, theta: Parameters, z: Array, block: Block) -> Array:
         """log p(visits, z | theta), in coordinates z that make the posterior nearly Gaussian."""
 
-    def guess(self, theta: Parameters, traits: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+    def guess(self, theta: Parameters, traits: Arrays) -> tuple[np.ndarray, np.ndarray]:
         """A rough centre and spread of z before any visit is seen, each (effects, subjects)."""
 
     def arrange(self, subjects: Subjects) -> Subjects:
@@ -112,19 +122,25 @@ def _visit(step: Step, model: Any, block: Block, j: Array, shared: Any, state: A
     return state, jnp.where(j < block.counts, term, 0.0)
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(0,))
 def sum_over_visits(step: Step, model: Any, shared: Any, state: Any, block: Block) -> Array:
     """Σ_j of the terms in `state, term = step(model, shared, state, visit_j)`.
 
     The loop stops at the block's longest subject, so one compiled program serves any number of
     visits. JAX cannot reverse such a loop, hence the explicit backward pass below. Gradients
-    reach `shared` and `state`.
+    reach `shared` and `state`, which may start with fewer lanes than it comes to have.
     """
-    return _forward(step, model, shared, state, block)[0]
+    after = jax.eval_shape(partial(_visit, step, model, block, 0), shared, state)
+    start = jax.tree.map(lambda x, like: jnp.broadcast_to(x, like.shape), (state, 0.0), after)
+    return _loop(step, model, shared, start, block)
 
 
-def _forward(step: Step, model: Any, shared: Any, state: Any, block: Block) -> tuple[Array, Any]:
-    visit = partial(_visit, step, model, block)
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _loop(step: Step, model: Any, shared: Any, start: Any, block: Block) -> Array:
+    return _forward(step, model, shared, start, block)[0]
+
+
+def _forward(step: Step, model: Any, shared: Any, start: Any, block: Block) -> tuple[Array, Any]:
+    visit, (state, total) = partial(_visit, step, model, block), start
 
     def advance(j: Array, carry: Any) -> Any:
         state, total, history = carry
@@ -134,7 +150,6 @@ def _forward(step: Step, model: Any, shared: Any, state: Any, block: Block) -> t
 
     capacity = len(next(iter(block.visits.values())))
     history = jax.tree.map(lambda leaf: jnp.zeros((capacity, *leaf.shape)), state)
-    total = jnp.zeros_like(jax.eval_shape(visit, 0, shared, state)[1])
     _, total, history = lax.fori_loop(0, block.counts.max(), advance, (state, total, history))
     return total, (model, shared, history, block)
 
@@ -153,7 +168,7 @@ def _backward(step: Step, saved: Any, weight: Array) -> tuple[None, Any, Any, No
     last = jax.tree.map(lambda past: past[0], history)
     zero = jax.tree.map(jnp.zeros_like, (shared, last))
     to_shared, to_state = lax.fori_loop(0, length, retreat, zero)
-    return None, to_shared, to_state, None
+    return None, to_shared, (to_state, weight), None
 
 
-sum_over_visits.defvjp(_forward, _backward)
+_loop.defvjp(_forward, _backward)

@@ -1,6 +1,5 @@
 """The covariance of the estimates."""
 
-from copy import deepcopy
 from math import ceil
 from typing import NamedTuple
 
@@ -8,10 +7,10 @@ import numpy as np
 
 from decursus.inference.curvature import inverse_root
 from decursus.inference.density import flatten, unflatten
-from decursus.inference.likelihood import marginal_likelihood
+from decursus.inference.likelihood import rough_likelihood
 from decursus.inference.louis import ENOUGH_BLOCKS, MOST_AXES, observed_information
-from decursus.inference.saem import Ascent
-from decursus.inference.scores import Walk, advance, thinned
+from decursus.inference.saem import Solution
+from decursus.inference.scores import Sampler, advance, thinned
 
 SHARED = 96  # parameters, from the smallest arrays up
 # The information along an axis, as a share of what the fit took it to be, is held to be this at
@@ -30,36 +29,38 @@ class Uncertainty(NamedTuple):
 
     root: np.ndarray
     dimension: float
-    walks: list[Walk]
+    samplers: list[Sampler]
     saddle: bool
 
 
-def uncertainty(ascent: Ascent) -> Uncertainty:
+def uncertainty(solution: Solution) -> Uncertainty:
     """Invert the observed information, from about 400 subjects' worth of draws.
 
     A large model with ridges gets it only along the directions that matter to the parameters
     that its markers share. Elsewhere the fit's own curvature stands in.
     """
-    problem, theta, walks = ascent.problem, ascent.theta, ascent.walks
-    root = inverse_root(ascent.curvature)
+    problem, theta, samplers = solution.problem, solution.theta, solution.samplers
+    root = inverse_root(solution.curvature)
     rest = root[:, :0]
     if problem.shrunk and len(root) > MOST_AXES:
         sizes = flatten({name: np.full(np.shape(x), np.size(x)) for name, x in theta.items()})
         shared = np.argsort(sizes, kind="stable")[:SHARED]
         root, rest = np.hsplit(root @ np.linalg.qr(root[shared].T, mode="complete")[0], [SHARED])
     rounds = min(12, ceil(400 / max(problem.size, root.shape[1])))
-    information = root.T @ problem.stiffness(problem.idle(theta)) @ root
+    information = root.T @ problem.penalty(problem.null_space(theta)) @ root
     for _ in range(rounds):
-        walks = advance(problem.model, theta, walks, 0.08)
-        information += observed_information(problem.model, theta, walks, root) / rounds
+        samplers = advance(problem.model, theta, samplers, 0.08)
+        information += observed_information(problem.model, theta, samplers, root) / rounds
     values, axes = np.linalg.eigh(information)
-    saddle = _is_saddle(ascent, root @ axes[:, 0], values[0])
+    saddle = _is_saddle(solution, root @ axes[:, 0], values[0])
     root = np.hstack([root @ axes / np.sqrt(np.maximum(np.abs(values), FLAT)), rest])
-    dimension = len(root) - len(problem.gauge(theta)) - np.sum(root * (problem.precision @ root))
-    return Uncertainty(root[:, :0] if saddle else root, float(dimension), walks, saddle)
+    dimension = (
+        len(root) - len(problem.invariances(theta)) - np.sum(root * (problem.precision @ root))
+    )
+    return Uncertainty(root[:, :0] if saddle else root, float(dimension), samplers, saddle)
 
 
-def _is_saddle(ascent: Ascent, axis: np.ndarray, information: float) -> bool:
+def _is_saddle(solution: Solution, axis: np.ndarray, information: float) -> bool:
     """Whether the likelihood does rise along an axis whose information was found to be negative.
 
     Chance can make it so, and so can a ridge that bends. The likelihood then falls on both sides.
@@ -67,15 +68,15 @@ def _is_saddle(ascent: Ascent, axis: np.ndarray, information: float) -> bool:
     if information > -SUSPECT:
         return False
     step = axis * np.sqrt(2 * PROMISED / -information)
-    here, *sides = (_objective(ascent, sign * step) for sign in (0, -1, 1))
+    here, *sides = (_objective(solution, sign * step) for sign in (0, -1, 1))
     return bool(np.mean(sides) - here > PROMISED / 4)
 
 
-def _objective(ascent: Ascent, step: np.ndarray) -> float:
-    """The penalised log-likelihood a step away, always from the same random numbers."""
-    problem, vector = ascent.problem, flatten(ascent.theta) + step
-    sample, weight = thinned(ascent.walks, ENOUGH_BLOCKS)
-    walks = [walk._replace(rng=deepcopy(walk.rng), chains=walk.following(step)) for walk in sample]
-    found = marginal_likelihood(problem.model, unflatten(vector, ascent.theta), walks, most=2)
+def _objective(solution: Solution, step: np.ndarray) -> float:
+    """The penalised log-likelihood a step away."""
+    problem, vector = solution.problem, flatten(solution.theta) + step
+    sample, weight = thinned(solution.samplers, ENOUGH_BLOCKS)
+    samplers = [sampler._replace(chains=sampler.following(step)) for sampler in sample]
+    found = rough_likelihood(problem.model, unflatten(vector, solution.theta), samplers)
     offset = vector - problem.centre
-    return float(weight * found.by_subject.sum() - offset @ problem.precision @ offset / 2)
+    return float(weight * found - offset @ problem.precision @ offset / 2)

@@ -1,5 +1,6 @@
 """The marginal log-likelihood, by importance sampling on randomly shifted lattices."""
 
+from copy import deepcopy
 from functools import cache
 from typing import NamedTuple
 
@@ -12,8 +13,8 @@ from decursus.base.arrays import apply, total
 from decursus.base.runtime import compiled
 from decursus.inference.blocks import in_parallel, join
 from decursus.inference.density import Block, Density, Packed, Parameters, on_lanes, pack
-from decursus.inference.sampler import CHAINS, lanes_last
-from decursus.inference.scores import Walk
+from decursus.inference.mcmc import CHAINS, lanes_last
+from decursus.inference.scores import Sampler
 
 POINTS = 256  # in one lattice
 SCALE, STRETCH = 0.65, 0.3  # proposals are SCALE sinh(STRETCH × logistic) / STRETCH posterior SDs
@@ -28,25 +29,25 @@ class Likelihood(NamedTuple):
 
 
 def marginal_likelihood(
-    model: Density, theta: Parameters, walks: list[Walk], *, most: int = 48
+    model: Density, theta: Parameters, samplers: list[Sampler], *, most: int = 48
 ) -> Likelihood:
     """Integrate out the effects, spending up to `most` lattices on the blocks that need them."""
     model, packed = jax.device_put(model), pack(theta)
-    subjects = sum(len(walk.part.members) for walk in walks)
-    allowance = TOLERANCE**2 / min(len(walks), len(walks) * 1000 / subjects)
+    subjects = sum(len(sampler.batch.members) for sampler in samplers)
+    allowance = TOLERANCE**2 / min(len(samplers), len(samplers) * 1000 / subjects)
 
-    def integrate(walk: Walk) -> tuple[np.ndarray, float]:
-        _, mean, factor = walk.chains
+    def integrate(sampler: Sampler) -> tuple[np.ndarray, float]:
+        _, mean, factor = sampler.chains
         frame = jax.device_put((lanes_last(mean), lanes_last(SCALE * factor)))
         volume = np.linalg.slogdet(SCALE * factor).logabsdet - np.log(POINTS)
         rounds = []
         while True:
-            shift = walk.rng.random(frame[0].shape, np.float32)
-            weights = np.asarray(_log_weights(model, packed, walk.part.block, *frame, shift))
+            shift = sampler.rng.random(frame[0].shape, np.float32)
+            weights = np.asarray(_log_weights(model, packed, sampler.batch.block, *frame, shift))
             weights = np.fmax(weights, -1e30)  # NaN is overflow, far out in the tails
             top = weights.max(axis=0)
             estimate = volume + top + np.log(np.exp(weights - top).sum(axis=0))
-            rounds.append(estimate[: len(walk.part.members)])
+            rounds.append(estimate[: len(sampler.batch.members)])
             if len(rounds) < min(3, most):
                 continue
             log_mean = np.logaddexp.reduce(rounds) - np.log(len(rounds))
@@ -54,8 +55,16 @@ def marginal_likelihood(
             if variance.sum() < allowance or len(rounds) == most:
                 return log_mean + variance / 2, variance.sum()  # the log of a mean is biased low
 
-    values, variances = zip(*in_parallel(integrate, walks), strict=True)
-    return Likelihood(join([walk.part for walk in walks], values), float(np.sqrt(sum(variances))))
+    values, variances = zip(*in_parallel(integrate, samplers), strict=True)
+    return Likelihood(
+        join([sampler.batch for sampler in samplers], values), float(np.sqrt(sum(variances)))
+    )
+
+
+def rough_likelihood(model: Density, theta: Parameters, samplers: list[Sampler]) -> float:
+    """Always from the same random numbers, so that differences are far better than it is."""
+    copies = [sampler._replace(rng=deepcopy(sampler.rng)) for sampler in samplers]
+    return float(marginal_likelihood(model, theta, copies, most=2).by_subject.sum())
 
 
 @compiled

@@ -3,7 +3,7 @@
 import numpy as np
 
 from decursus.inference.density import Subjects
-from decursus.inference.saem import Ascent, maximise
+from decursus.inference.saem import Solution, maximise
 
 PILOT = 2000  # subjects
 
@@ -15,8 +15,8 @@ def pilot_sample(subjects: Subjects, rng: np.random.Generator) -> Subjects:
 
 
 def with_everyone(
-    pilot: Ascent, subjects: Subjects, rng: np.random.Generator, *, iterations: int
-) -> Ascent:
+    pilot: Solution, subjects: Subjects, rng: np.random.Generator, *, iterations: int
+) -> Solution:
     """Go on from the pilot's estimate, under its prior."""
     if pilot.problem.size == len(subjects.counts):
         return pilot

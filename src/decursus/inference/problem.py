@@ -11,7 +11,7 @@ from decursus.inference.density import Density, Parameters, Subjects
 class Problem(NamedTuple):
     """`centre` and `precision` are those of the flattened parameters.
 
-    `gauge(theta)` has a row for each direction in which the likelihood is constant by
+    `invariances(theta)` has a row for each direction in which the likelihood is constant by
     construction. `scale` is a wide range for each parameter, which limits the steps. The prior on
     each group of parameters in `shrunk` is a ridge, whose strength the fit sets unless it is
     `tuned` already.
@@ -21,7 +21,7 @@ class Problem(NamedTuple):
     subjects: Subjects
     centre: np.ndarray
     precision: np.ndarray
-    gauge: Callable[[Parameters], np.ndarray]
+    invariances: Callable[[Parameters], np.ndarray]
     scale: np.ndarray
     shrunk: tuple[np.ndarray, ...] = ()
     tuned: bool = False
@@ -41,15 +41,15 @@ class Problem(NamedTuple):
         """Whether subjects are too few for their scores to outline the information."""
         return self.size < self.free + 20
 
-    def idle(self, theta: Parameters) -> np.ndarray:
-        """Orthonormal columns that span the gauge."""
-        return np.linalg.qr(self.gauge(theta).T)[0]
+    def null_space(self, theta: Parameters) -> np.ndarray:
+        """Orthonormal columns that span the invariances."""
+        return np.linalg.qr(self.invariances(theta).T)[0]
 
-    def stiffness(self, idle: np.ndarray) -> np.ndarray:
-        """The prior's curvature, made so large along the gauge that nothing moves there."""
-        return self.precision + 1e3 * self.size * idle @ idle.T
+    def penalty(self, null: np.ndarray) -> np.ndarray:
+        """The prior's curvature, made so large along the invariances that nothing moves there."""
+        return self.precision + 1e3 * self.size * null @ null.T
 
 
-def without(idle: np.ndarray, moves: np.ndarray) -> np.ndarray:
-    """Moves less their part along the gauge, which turns as a fit goes and costs no likelihood."""
-    return moves - idle @ (idle.T @ moves)
+def without(null: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    """Moves less their part along the invariances, which turn as a fit goes."""
+    return moves - null @ (null.T @ moves)

@@ -16,9 +16,9 @@ from scipy.constants import golden
 from scipy.special import softmax
 
 from decursus.base.runtime import compiled
-from decursus.inference.blocks import Part, in_parallel, split
+from decursus.inference.blocks import Batch, in_parallel, split
 from decursus.inference.density import Block, Density, Packed, Parameters, Subjects, on_lanes, pack
-from decursus.inference.sampler import CHAINS, warm_up
+from decursus.inference.mcmc import CHAINS, warm_up
 
 ROUNDS = (512, 512, 512, 2048)  # points about each mode. All but the last only move the modes
 BATCH = 8  # sets of chains in one call, so that one program serves every round
@@ -53,7 +53,7 @@ class Rivals(NamedTuple):
 
 
 def over_rivals[T](
-    summarise: Callable[[Part, list[np.ndarray], Generator], T],
+    summarise: Callable[[Batch, list[np.ndarray], Generator], T],
     model: Density,
     theta: Parameters,
     rivals: Rivals,
@@ -61,29 +61,31 @@ def over_rivals[T](
     draws: int,
     seed: int,
 ) -> list[T]:
-    """`summarise(part, z, rng)` for each block, with z as in `over_posteriors`, by reading."""
+    """`summarise(batch, z, rng)` for each block, with z as in `over_posteriors`, by reading."""
     # As they stand, since a model might arrange each reading for another compiled program.
     versions = [split(subjects, lambda same: same) for subjects in rivals.readings]
     model, packed, scouts = jax.device_put(model), pack(theta), list(map(pack, rivals.scouts))
 
-    def weigh(modes: list[Mode], parts: Sequence[Part], count: int, rng: Generator) -> Cloud:
+    def weigh(modes: list[Mode], batches: Sequence[Batch], count: int, rng: Generator) -> Cloud:
         z = np.concatenate([_points(mode, count, rng) for mode in modes], axis=-1)
         proposals = np.array([_log_proposal(mode, z) for mode in modes])
-        targets = np.array([_log_density(model, packed, part.block, z) for part in parts], float)
+        targets = np.array(
+            [_log_density(model, packed, batch.block, z) for batch in batches], float
+        )
         with np.errstate(all="ignore"):
-            targets += rivals.log_ratio(parts[0].members, z.swapaxes(0, 1))
+            targets += rivals.log_ratio(batches[0].members, z.swapaxes(0, 1))
         ratios = np.where(np.isfinite(targets), targets, -1e30)  # overflow, far out in the tails
         ratios -= np.logaddexp.reduce(proposals)
         return Cloud(z, softmax(ratios, axis=-1), softmax(proposals, axis=0))
 
-    def sample(rng: Generator, *parts: Part) -> T:
-        runs = (warm_up(model, each, part.block, rng) for each, part in product(scouts, parts))
-        filled = len(parts[0].members)
+    def sample(rng: Generator, *batches: Batch) -> T:
+        runs = (warm_up(model, each, batch.block, rng) for each, batch in product(scouts, batches))
+        filled = len(batches[0].members)
         modes = [Mode(run.mean[:filled], run.factor[:filled]) for run in runs]
         for count in ROUNDS[:-1]:
-            modes = _refit(modes, weigh(modes, parts, count, rng))
-        z, weights, _ = weigh(modes, parts, ROUNDS[-1], rng)
-        return summarise(parts[0], [_resample(z, each, draws, rng) for each in weights], rng)
+            modes = _refit(modes, weigh(modes, batches, count, rng))
+        z, weights, _ = weigh(modes, batches, ROUNDS[-1], rng)
+        return summarise(batches[0], [_resample(z, each, draws, rng) for each in weights], rng)
 
     return in_parallel(sample, np.random.default_rng([seed, 1]).spawn(len(versions[0])), *versions)
 

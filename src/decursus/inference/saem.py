@@ -8,7 +8,7 @@ from decursus.base.progress import progress
 from decursus.inference.curvature import Curvature, update
 from decursus.inference.density import Parameters, flatten, unflatten
 from decursus.inference.problem import Problem, without
-from decursus.inference.scores import Walk, advance, begin, resume
+from decursus.inference.scores import Sampler, advance, begin, resume
 from decursus.inference.shrinkage import retune
 
 GAIN = 0.5
@@ -19,7 +19,7 @@ REACH = 0.15  # the longest step, as a share of a parameter's scale
 TUNING = 24  # iterations during which the strength of the prior may change
 
 
-class Ascent(NamedTuple):
+class Solution(NamedTuple):
     """The estimate, the iterates that led to it, and the chains where they stand.
 
     `problem` has the prior as the fit left it.
@@ -30,7 +30,7 @@ class Ascent(NamedTuple):
     trace: np.ndarray
     curvature: np.ndarray
     settled: bool
-    walks: list[Walk]
+    samplers: list[Sampler]
 
 
 def maximise(
@@ -39,15 +39,17 @@ def maximise(
     rng: np.random.Generator,
     *,
     iterations: int,
-    after: list[Walk] | None = None,
-) -> Ascent:
+    after: list[Sampler] | None = None,
+) -> Solution:
     """Climb the penalised marginal likelihood, and average the late iterates.
 
     `after` gives chains from an earlier fit of the same subjects.
     """
     theta, vector, model = start, flatten(start), problem.model
     subjects = problem.subjects
-    walks = resume(model, theta, subjects, after) if after else begin(model, theta, subjects, rng)
+    samplers = (
+        resume(model, theta, subjects, after) if after else begin(model, theta, subjects, rng)
+    )
     tuning = TUNING if problem.shrunk and not problem.tuned else 0
     # The late iterates, which make the estimate, must all come after the tuning.
     earliest = max(19, 5 * tuning // 3 - 1)
@@ -56,14 +58,16 @@ def maximise(
     iterates, gradients = [], []
     with progress("Fitting") as tick:
         for iteration in range(iterations):
-            walks = advance(model, theta, walks, max(0.08, 3 / (iteration + 10)), step)
-            score = np.sum([walk.scores.sum(axis=0, dtype=float) for walk in walks], axis=0)
+            samplers = advance(model, theta, samplers, max(0.08, 3 / (iteration + 10)), step)
+            score = np.sum(
+                [sampler.scores.sum(axis=0, dtype=float) for sampler in samplers], axis=0
+            )
             if 0 < iteration <= tuning and iteration % 3 == 0:
-                problem = retune(problem, theta, score, curvature.outline)
+                problem = retune(problem, theta, score, curvature.opg)
             gradient = score - problem.precision @ (vector - problem.centre)
             iterates.append(vector)
             gradients.append(gradient)
-            curvature = update(curvature, problem, theta, walks, iterates)
+            curvature = update(curvature, problem, theta, samplers, iterates)
             metric = curvature.matrix
             if iteration >= earliest and iteration % 4 == 3:
                 settled = _shortfall(iterates, gradients, curvature) < _tolerance(problem)
@@ -77,8 +81,8 @@ def maximise(
             tick()
     estimate = _late(iterates).mean(axis=0)
     theta = unflatten(estimate, start)
-    walks = advance(model, theta, walks, 0.1, estimate - iterates[-1])
-    return Ascent(problem, theta, np.array(iterates), curvature.matrix, settled, walks)
+    samplers = advance(model, theta, samplers, 0.1, estimate - iterates[-1])
+    return Solution(problem, theta, np.array(iterates), curvature.matrix, settled, samplers)
 
 
 def _late(history: list[np.ndarray]) -> np.ndarray:
@@ -100,7 +104,7 @@ def _shortfall(
     """
     gradient, metric = _late(gradients).mean(axis=0), curvature.matrix
     first, second = np.array_split(_late(iterates), 2)
-    drift = without(curvature.idle, second.mean(axis=0) - first.mean(axis=0))
+    drift = without(curvature.null, second.mean(axis=0) - first.mean(axis=0))
     return float(gradient @ np.linalg.solve(metric, gradient) + drift @ metric @ drift / 4) / 2
 
 

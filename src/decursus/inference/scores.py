@@ -12,23 +12,23 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from decursus.inference.blocks import Part, in_parallel, split
+from decursus.inference.blocks import Batch, in_parallel, split
 from decursus.inference.density import Density, Packed, Parameters, Subjects, flatten, pack
-from decursus.inference.sampler import Chains, adapt, gradients, locate, sweep
+from decursus.inference.mcmc import Chains, adapt, gradients, locate, sweep
 
 
-class Walk(NamedTuple):
+class Sampler(NamedTuple):
     """The state of one block's chains. Its own random stream makes threads reproducible.
 
     When the parameters move by a step, a subject's posterior moves by `response @ step`.
-    `roughness` is the running covariance of g. `lost` is the share of gradients that overflowed.
+    `covariance` is the running covariance of g. `lost` is the share of gradients that overflowed.
     """
 
-    part: Part
+    batch: Batch
     rng: np.random.Generator
     chains: Chains
     response: np.ndarray
-    roughness: np.ndarray
+    covariance: np.ndarray
     scores: np.ndarray = np.empty(0)
     acceptance: np.ndarray = np.empty(0)
     lost: np.ndarray = np.empty(0)
@@ -41,78 +41,84 @@ class Walk(NamedTuple):
 
 def begin(
     model: Density, theta: Parameters, subjects: Subjects, rng: np.random.Generator
-) -> list[Walk]:
+) -> list[Sampler]:
     """Locate everyone's posterior."""
-    parts, packed = split(subjects, model.arrange), pack(theta)
+    batches, packed = split(subjects, model.arrange), pack(theta)
 
-    def one(part: Part, rng: np.random.Generator) -> Walk:
-        return _fresh(model, packed, part, rng, locate(model, packed, part.block, rng))
+    def one(batch: Batch, rng: np.random.Generator) -> Sampler:
+        return _fresh(model, packed, batch, rng, locate(model, packed, batch.block, rng))
 
-    return in_parallel(one, parts, rng.spawn(len(parts)))
+    return in_parallel(one, batches, rng.spawn(len(batches)))
 
 
-def resume(model: Density, theta: Parameters, subjects: Subjects, walks: list[Walk]) -> list[Walk]:
-    """Carry chains over to another model of the same effects. The old walks stay as they are."""
+def resume(
+    model: Density, theta: Parameters, subjects: Subjects, samplers: list[Sampler]
+) -> list[Sampler]:
+    """Carry chains over to another model of the same effects. The old samplers stay as they are."""
     packed = pack(theta)
 
-    def one(part: Part, walk: Walk) -> Walk:
-        return _fresh(model, packed, part, deepcopy(walk.rng), walk.chains)
+    def one(batch: Batch, sampler: Sampler) -> Sampler:
+        return _fresh(model, packed, batch, deepcopy(sampler.rng), sampler.chains)
 
-    return in_parallel(one, split(subjects, model.arrange), walks)
+    return in_parallel(one, split(subjects, model.arrange), samplers)
 
 
 def measure_response(
-    model: Density, packed: Packed, part: Part, draws: list[np.ndarray]
+    model: Density, packed: Packed, batch: Batch, draws: list[np.ndarray]
 ) -> np.ndarray:
     """How each posterior moves with the parameters, from some sets of draws."""
-    s, g, _ = zip(*(gradients(model, packed, part.block, z) for z in draws), strict=True)
+    s, g, _ = zip(*(gradients(model, packed, batch.block, z) for z in draws), strict=True)
     return _regress(None, np.concatenate(s, axis=-1), np.concatenate(g, axis=-1), 1.0)[0]
 
 
 def _fresh(
-    model: Density, packed: Packed, part: Part, rng: np.random.Generator, chains: Chains
-) -> Walk:
-    s, g, _ = gradients(model, packed, part.block, chains.z)
-    return Walk(part, rng, chains, *_regress(None, s, g, 1.0))
+    model: Density, packed: Packed, batch: Batch, rng: np.random.Generator, chains: Chains
+) -> Sampler:
+    s, g, _ = gradients(model, packed, batch.block, chains.z)
+    return Sampler(batch, rng, chains, *_regress(None, s, g, 1.0))
 
 
 def advance(
     model: Density,
     theta: Parameters,
-    walks: list[Walk],
+    samplers: list[Sampler],
     rate: float,
     step: np.ndarray | None = None,
-) -> list[Walk]:
+) -> list[Sampler]:
     """One sweep and fresh scores, at parameters that have just moved by `step`.
 
-    The list is renewed in place, since walks take most of a large fit's memory.
+    The list is renewed in place, since samplers take most of a large fit's memory.
     """
     moved = np.zeros(len(flatten(theta))) if step is None else step
     model, packed = jax.device_put(model), pack(theta)
 
     def renew(k: int) -> None:
-        walk = walks[k]
-        block, filled = walk.part.block, len(walk.part.members)
-        chains, acceptance = sweep(model, packed, block, walk.following(moved), walk.rng)
+        sampler = samplers[k]
+        block, filled = sampler.batch.block, len(sampler.batch.members)
+        chains, acceptance = sweep(model, packed, block, sampler.following(moved), sampler.rng)
         s, g, lost = gradients(model, packed, block, chains.z)
         # The regression is the earlier one, so that it is independent of these draws.
-        scores = chain_mean(s) + walk.response.mT @ chain_mean(g)
-        results = (*_regress(walk, s, g, rate), scores[:filled, :, 0], acceptance[:filled])
-        walks[k] = Walk(walk.part, walk.rng, adapt(chains, rate), *results, lost[:filled])
+        scores = chain_mean(s) + sampler.response.mT @ chain_mean(g)
+        results = (*_regress(sampler, s, g, rate), scores[:filled, :, 0], acceptance[:filled])
+        samplers[k] = Sampler(
+            sampler.batch, sampler.rng, adapt(chains, rate), *results, lost[:filled]
+        )
 
-    in_parallel(renew, range(len(walks)))
-    return walks
+    in_parallel(renew, range(len(samplers)))
+    return samplers
 
 
-def all_scores(walks: list[Walk]) -> np.ndarray:
+def all_scores(samplers: list[Sampler]) -> np.ndarray:
     """The latest scores, (subjects, parameters), in the order of the blocks."""
-    return np.concatenate([walk.scores for walk in walks], dtype=np.float64)
+    return np.concatenate([sampler.scores for sampler in samplers], dtype=np.float64)
 
 
-def thinned(walks: list[Walk], most: int) -> tuple[list[Walk], float]:
+def thinned(samplers: list[Sampler], most: int) -> tuple[list[Sampler], float]:
     """An even sample of the blocks, and how many subjects each of its own stands for."""
-    sample = walks[:: 1 + len(walks) // most]
-    everyone, kept = (sum(len(walk.part.members) for walk in each) for each in (walks, sample))
+    sample = samplers[:: 1 + len(samplers) // most]
+    everyone, kept = (
+        sum(len(sampler.batch.members) for sampler in each) for each in (samplers, sample)
+    )
     return sample, everyone / kept
 
 
@@ -122,15 +128,17 @@ def chain_mean(x: np.ndarray) -> np.ndarray:
 
 
 def _regress(
-    past: Walk | None, s: np.ndarray, g: np.ndarray, rate: float
+    past: Sampler | None, s: np.ndarray, g: np.ndarray, rate: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The response and the roughness: recursive least squares of −s on g, forgetting at `rate`."""
+    """The response and the covariance: recursive least squares of −s on g, forgetting at `rate`."""
     g = g - chain_mean(g)
-    roughness = rate * (g.astype(np.float64) @ g.mT) + ((1 - rate) * past.roughness if past else 0)
-    ridge = np.eye(g.shape[1]) * (1e-9 * roughness + 1e-12)
-    gain = (rate * np.linalg.inv(roughness + ridge) @ g).astype(np.float32)
+    covariance = rate * (g.astype(np.float64) @ g.mT) + (
+        (1 - rate) * past.covariance if past else 0
+    )
+    ridge = np.eye(g.shape[1]) * (1e-9 * covariance + 1e-12)
+    gain = (rate * np.linalg.inv(covariance + ridge) @ g).astype(np.float32)
     gain -= chain_mean(gain)  # exactly, since the mean of s can be large
     response = -gain @ s.mT
     if past is None:
-        return response, roughness
-    return past.response + (response - gain @ g.mT @ past.response), roughness
+        return response, covariance
+    return past.response + (response - gain @ g.mT @ past.response), covariance

@@ -8,17 +8,17 @@ from decursus.inference.problem import Problem
 MOST_CHANGE = 4.0  # in one update, since the quadratic model holds only nearby
 # Bounds on a ridge's largest precision. Under a looser one, weights use wild values where data
 # are absent to mimic other misfits, and the likelihood grows too rough to climb.
-LOOSEST, STIFFEST = 6.0, 1e6
+LOOSEST, TIGHTEST = 6.0, 1e6
 
 
-def retune(problem: Problem, theta: Parameters, score: np.ndarray, outline: np.ndarray) -> Problem:
+def retune(problem: Problem, theta: Parameters, score: np.ndarray, opg: np.ndarray) -> Problem:
     """MacKay's fixed point: a group's penalty should equal its effective number of parameters.
 
     It is taken at the maximum of the likelihood's quadratic model about `theta`.
     """
     offset, before = flatten(theta) - problem.centre, problem.precision
     for _ in range(3):
-        covariance = np.linalg.inv(outline + problem.stiffness(problem.idle(theta)))
+        covariance = np.linalg.inv(opg + problem.penalty(problem.null_space(theta)))
         best = offset + covariance @ (score - problem.precision @ offset)
         precision = problem.precision.copy()
         for group in problem.shrunk:
@@ -28,7 +28,7 @@ def retune(problem: Problem, theta: Parameters, score: np.ndarray, outline: np.n
             change = factor * precision[block].max() / before[block].max()
             largest = before[block].max()
             wanted = largest * np.clip(change, 1 / MOST_CHANGE, MOST_CHANGE)
-            precision[block] = before[block] * np.clip(wanted, LOOSEST, STIFFEST) / largest
+            precision[block] = before[block] * np.clip(wanted, LOOSEST, TIGHTEST) / largest
         problem = problem._replace(precision=precision)
     return problem
 
@@ -40,7 +40,7 @@ def evidence_for(
 
     It is a score test: only each subject's score at the smaller model is needed.
     """
-    information = scores.T @ scores + problem.stiffness(problem.idle(theta))
+    information = scores.T @ scores + problem.penalty(problem.null_space(theta))
     gradient = scores.sum(axis=0) - problem.precision @ (flatten(theta) - problem.centre)
     rest = np.setdiff1d(np.arange(len(gradient)), added)
     absorbed = np.linalg.solve(information[np.ix_(rest, rest)], information[np.ix_(rest, added)])

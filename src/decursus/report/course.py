@@ -10,9 +10,8 @@ from matplotlib.figure import Figure
 from decursus.base.errors import InputError
 from decursus.course.core.fitted import Fitted
 from decursus.course.model import Model
-from decursus.course.parts.effects import Effects
+from decursus.course.parts import records
 from decursus.course.results.parameters import principal_sources
-from decursus.inference.density import on_lanes
 from decursus.report.canvas import Markers, add_key, chosen, label, name_rows, panels, room_for
 from decursus.report.labels import marker_label, since_label
 from decursus.report.style import BLUE, GREY, MID, ORANGE, PALE, Style
@@ -78,22 +77,21 @@ def plot_order(model: Model, span: Span = None, *, markers: Markers = None) -> F
     _mark_onset(plot, np.clip(plot.get_xlim(), since[0], since[-1]))
     name_rows(plot, names)
     label(plot, since_label(model.fitted.layout), "")
-    half = "half of the change" + ", with 95% interval" * bool(model.fitted.root.size)
+    half = "half of the change" + (", with 95% interval" if model.fitted.root.size else "")
     add_key(figure, {half: dot, "a quarter to three quarters of it": MID})
     return figure
 
 
 def plot_layers(model: Model, span: Span = None) -> Figure:
     """The typical course before any kernel layer and after each, as in Gruffaz et al."""
-    fitted, layers = model.fitted, model.fitted.course.trajectory.layers
-    if layers is None:
+    fitted, count = model.fitted, model.fitted.options.layers
+    if not count:
         raise InputError("This model has no kernel layers. Fit one with preset='bending'.")
-    lines, count, since = {}, len(layers.weights), times(fitted, span)
+    lines, since, layers = {}, times(fitted, span), np.array(fitted.entries["layers"])
     for depth in range(count + 1):
-        first = replace(layers, weights=layers.weights[:depth])
-        course = replace(fitted.course, trajectory=replace(fitted.course.trajectory, layers=first))
-        own = course.expected(
-            on_lanes(fitted.theta), fitted.nobody(), curves.stage_at(fitted, since)
+        entries = {**fitted.entries, "layers": layers[:depth]}
+        own = replace(fitted.but(layers=depth), entries=entries).typical(
+            curves.stage_at(fitted, since)
         )
         style = {"color": colormaps["viridis_r"](0.1 + 0.9 * depth / count)}
         name = {0: "no layer", count: f"all {count}"}.get(depth, f"_{depth}")
@@ -109,7 +107,7 @@ def plot_tube(model: Model, source: int = 1, span: Span = None) -> Figure:
         raise InputError(f"The model has {len(axes)} source(s), so there is no source {source}.")
     lines = {
         f"{sd:+} SD" if sd else "typical": (
-            typical_course(fitted, since, fitted.nobody()._replace(sources=sd * axes[source - 1])),
+            typical_course(fitted, since, records.TYPICAL._replace(sources=sd * axes[source - 1])),
             {"color": colormaps["coolwarm"](0.5 + sd / 4) if sd else "black"},
         )
         for sd in range(-2, 3)
@@ -127,10 +125,11 @@ def times(fitted: Fitted, span: Span) -> np.ndarray:
     return np.linspace(first, last, 80)
 
 
-def typical_course(fitted: Fitted, since: np.ndarray, effects: Effects | None = None) -> np.ndarray:
+def typical_course(
+    fitted: Fitted, since: np.ndarray, effects: records.Effects = records.TYPICAL
+) -> np.ndarray:
     """(markers, times), in the table's units."""
-    theta, stage = on_lanes(fitted.theta), curves.stage_at(fitted, since)
-    scaled = fitted.course.expected(theta, effects or fitted.nobody(), stage)
+    scaled = fitted.process.expected(effects, curves.stage_at(fitted, since))
     return curves.shown(fitted, scaled)[..., 0]
 
 

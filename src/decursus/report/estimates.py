@@ -1,7 +1,5 @@
 """How the estimates settled, and the effects of covariates."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -29,8 +27,7 @@ def plot_traces(model: Model) -> Figure:
     figure, plots = panels(list(series), key=True)
     line: Style = {"color": BLUE, "linewidth": 1, "marker": "." if len(trace) < 3 else ""}
     # The trace knows nothing of an anchor for onset.
-    options = model.fitted.options.model_copy(update={"onset_at": None})
-    table = parameter_table(replace(model.fitted, options=options))
+    table = parameter_table(model.fitted.but(onset_at=None))
     for plot, name in zip(plots, ("onset_mean", "onset_sd", "log_pace_sd"), strict=False):
         plot.axhspan(table.lower[name], table.upper[name], color=PALE, linewidth=0)
     for plot, (values, name) in zip(plots, series.values(), strict=True):

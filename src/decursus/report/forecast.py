@@ -12,9 +12,8 @@ from decursus.cohort.visits.subjects import keys, named
 from decursus.course.core.fitted import Fitted
 from decursus.course.model import History, Model
 from decursus.course.predict.forecast import summarise_draws
+from decursus.course.predict.posterior import quantiles
 from decursus.course.predict.simulation import draw_effects
-from decursus.course.predict.subjects import quantiles
-from decursus.inference.density import on_lanes
 from decursus.report.canvas import LARGE, Markers, add_key, chosen, label, panels, set_title
 from decursus.report.labels import marker_label, plain, tick, time_label
 from decursus.report.style import BLUE, GREY, INK, MID, ORANGE, PALE, Style
@@ -120,9 +119,9 @@ def _is_grade(support: Support) -> bool:
 
 def _typical(fitted: Fitted, cohort: Cohort, time: np.ndarray) -> np.ndarray:
     """The median curve of all who enter at this subject's time, with their covariates."""
-    effects = draw_effects(fitted, fitted.frame.encode(cohort), np.random.default_rng(0), 4000)
-    theta, time = on_lanes(fitted.theta), fitted.clock.forward(time)[:, None]
-    return shown(fitted, np.median(fitted.course.expected(theta, effects, time), axis=-1))
+    effects = draw_effects(fitted, fitted.encode(cohort), np.random.default_rng(0), 4000)
+    time = fitted.clock.forward(time)[:, None]
+    return shown(fitted, np.median(fitted.process.expected(effects, time), axis=-1))
 
 
 def _threshold(plot: Axes, passing: pd.Series, ahead: float) -> None:

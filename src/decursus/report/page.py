@@ -85,7 +85,7 @@ def render_report(
         "realigned": draw_realigned(fitted, part, subjects, details),
         "subjects": draw_subjects(fitted, part, subjects, ids),
         "effects": not effects.empty and plot_effects(model),
-        "curves": words.is_learned(model) and plot_curves(model, span, markers=details),
+        "curves": model.fitted.is_learned and plot_curves(model, span, markers=details),
         "traces": model.record and plot_traces(model),
     } | {name: plot_check(check, markers=_worst_markers(check)) for name, check in checks.items()}
     templates = Environment(

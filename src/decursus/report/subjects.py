@@ -173,7 +173,7 @@ def draw_subjects(fitted: Fitted, cohort: Cohort, subjects: pd.DataFrame, ids: b
 
 def _population(fitted: Fitted, cohort: Cohort) -> np.ndarray:
     """Onsets and log₂ paces of new subjects with the cohort's entry times and covariates."""
-    subjects, copies = fitted.frame.encode(cohort), 1 + DRAWS // len(cohort.ids)
+    subjects, copies = fitted.encode(cohort), 1 + DRAWS // len(cohort.ids)
     effects = draw_effects(fitted, subjects, np.random.default_rng(0), copies)
     onset = fitted.clock.inverse(effects.time_at(fitted.onset_stage()))
     return np.array([onset.ravel(), np.log2(effects.pace).ravel()])

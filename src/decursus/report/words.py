@@ -8,19 +8,11 @@ import pandas as pd
 
 from decursus.cohort import Cohort, Layout
 from decursus.course.model import Model
+from decursus.course.parts.kinds import NoiseLaw, of_kind
 from decursus.course.results.summary import MEANINGS
 from decursus.studies.checks.percentiles import Check
 
 MOST_RESIDUALS = 10
-PARTS = {
-    "warp": "a monotone spline for each marker's curve",
-    "tempo": "a pace that differs by marker, through loadings on the sources",
-    "joint": "layers that let the markers bend one another",
-    "discrete": "rounded values, floors and ceilings treated as intervals",
-    "tails": "heavy-tailed, skewed noise with rare gross errors",
-    "spread": "noise that varies with the level",
-    "drift": "slow deviations from each subject's curve",
-}
 
 
 def listed(names: list[str], most: int = 8, comma: str = ", ") -> str:
@@ -107,21 +99,24 @@ def methods(model: Model) -> str:
     """A paragraph for a paper, true to the options of this fit."""
     options, frame, record = model.fitted.options, model.fitted.frame, model.record
     data = f" in {record.subjects:,} subjects ({record.visits:,} visits)" if record else ""
-    sources = f", with {options.sources} Gaussian source{'s' * (options.sources != 1)} of "
-    used = options.model_dump() | {"tempo": options.tempo and options.sources}
-    parts = [words for part, words in PARTS.items() if used[part]]
-    parts += [f"{options.layers} {options.kernel} kernel layers"] * bool(options.layers)
-    regressors = ["the time of the first visit"] * frame.recruitment + [*frame.covariates.columns]
+    parts = [words for part in model.fitted.course.parts if (words := part.method())]
+    if options.discrete:
+        parts.append("rounded values, floors and ceilings treated as intervals")
+    regressors = ["the time of the first visit"] if frame.recruitment else []
+    regressors += frame.covariates.columns
+    sources = f"{options.sources} Gaussian {'source' if options.sources == 1 else 'sources'}"
+    shifts = f", with {sources} of differences between markers" if options.sources else ""
+    gaussian = {law.name for law in of_kind(model.fitted.course.parts, NoiseLaw)} == {"gaussian"}
     outcome = "converged" if model.converged else "not converged"
     sentences = [
         f"We modelled {listed(list(model.markers))}{data} with a nonlinear mixed-effects model of "
         f"the disease course (Gruffaz et al. 2021), in decursus {version('decursus')}.",
         "Each subject follows a common course, moved in time by a Gaussian onset and run at a "
-        "log-normal pace" + f"{sources}differences between markers" * bool(options.sources) + ".",
-        f"The curves were {options.curve}." * (not is_learned(model)),
-        "Markers were rescaled to rise with disease." * options.rescale,
+        f"log-normal pace{shifts}.",
+        "" if model.fitted.is_learned else f"The curves were {options.curve}.",
+        "Markers were rescaled to rise with disease." if options.rescale else "",
         f"The model had {listed(parts, len(parts), '; ')}." if parts else "",
-        "The noise was Gaussian." * (not options.tails),
+        "The noise was Gaussian." if gaussian else "",
         f"Subjects' effects were regressed on {listed(regressors, 31)}." if regressors else "",
         "The marginal likelihood was maximised under weak priors by stochastic approximation EM "
         f"with Markov chain Monte Carlo (preset {options.preset}, seed {options.seed}, "
@@ -134,9 +129,3 @@ def methods(model: Model) -> str:
         "Forecasts do not model death: they describe a subject who is still there to be measured.",
     ]
     return " ".join(filter(None, sentences))
-
-
-def is_learned(model: Model) -> bool:
-    """Whether the curves' shapes came from the data."""
-    options = model.fitted.options
-    return bool(options.warp or options.joint or options.layers)

@@ -1,40 +1,22 @@
-"""A course model is one log density for a subject, made of three parts."""
+"""A course model is one log density for a subject, and that is a sum over its parts."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from functools import cached_property
 
 import numpy as np
 from jax.tree_util import register_dataclass
 
-from decursus.base.arrays import Tensor, total
-from decursus.course.parts.effects import Effects, Population, Shapes
-from decursus.inference.density import Block, Parameters, Subjects, sum_over_visits
+from decursus.base.arrays import Arrays, Tensor, total
+from decursus.course.core.kalman import Filter, State
+from decursus.course.core.rows import abreast
+from decursus.course.core.trajectory import Trajectory
+from decursus.course.parts.kinds import Clock, Curve, Link, Part, Path, Predictor, Term, of_kind
+from decursus.course.parts.population import Population
+from decursus.course.parts.records import Effects, Means, Moments, Parameter, Subject
+from decursus.course.parts.sources import orthogonal
+from decursus.inference.density import Block, Subjects, on_lanes, sum_over_visits
 
-
-class Trajectory(Protocol):
-    """Where a subject is expected to be."""
-
-    def path(self, theta: Parameters, effects: Effects) -> Any:
-        """Whatever about a subject's path does not depend on time."""
-
-    def at(self, path: Any, time: Tensor) -> Any:
-        """The expected observation."""
-
-    def arrange(self, subjects: Subjects) -> Subjects:
-        """The same visits, in whatever rows `at` gets through fastest."""
-
-
-class Observation(Protocol):
-    """How a visit scatters about what is expected."""
-
-    def law(self, theta: Parameters) -> Any:
-        """The parameters in the form that the other methods take."""
-
-    def begin(self, law: Any, lanes: tuple[int, ...], time: Tensor) -> Any:
-        """What is remembered from visit to visit, or None."""
-
-    def score(self, law: Any, memory: Any, expected: Any, visit: dict[str, Tensor]) -> Any:
-        """The new memory, and the visit's log density as terms along a leading axis."""
+LEAST_PRECISION = 0.01  # of a stage: without any value, its error is then wide but finite
 
 
 @register_dataclass
@@ -42,49 +24,131 @@ class Observation(Protocol):
 class Course:
     """The model that `inference` fits."""
 
-    population: Population
-    trajectory: Any  # a Trajectory and an Observation, whose own kinds offer more
-    observation: Any
+    parts: tuple[Part, ...]
 
-    def log_density(self, theta: Parameters, z: Tensor, block: Block) -> Tensor:
+    @property
+    def population(self) -> Population:
+        return of_kind(self.parts, Population)[0]
+
+    @property
+    def curve(self) -> Curve:
+        return of_kind(self.parts, Curve)[0]
+
+    @property
+    def loadings(self) -> list[str]:
+        """The parameters whose last axis is the sources."""
+        return [name for part in self.parts for name in part.loadings]
+
+    def parameters(self, moments: Moments) -> dict[str, Parameter]:
+        """Those of all the parts."""
+        return {name: x for part in self.parts for name, x in part.parameters(moments).items()}
+
+    def given(self, theta: Arrays) -> Process:
+        """The model at these parameters."""
+        return Process(self, on_lanes(theta))
+
+    def log_density(self, theta: Arrays, z: Tensor, block: Block) -> Tensor:
         """log p(visits, z | theta)."""
-        path = self.trajectory.path(theta, self.population.effects(theta, z, block.traits))
-        law = self.observation.law(theta)
-        memory = self.observation.begin(law, z.shape[1:], block.visits["time"][0])
-        visits = sum_over_visits(_visit, self, (path, law), memory, block)
-        return self.population.log_density(theta, z, block.traits) + total(visits)
+        process = Process(self, theta)
+        subject = process.subject(z, block.traits)
+        _, *shared = process.trajectory(subject.effects)
+        visits = total(sum_over_visits(_visit, self, shared, process.filter.prior, block))
+        return sum((term.log_density(theta, subject) for term in of_kind(self.parts, Term)), visits)
 
     def arrange(self, subjects: Subjects) -> Subjects:
-        """The same visits, in whatever rows make their density cheapest."""
-        return self.trajectory.arrange(subjects)
+        """Unless the markers are tied together, each can be taken at its own time."""
+        separable = all(link.separable for link in of_kind(self.parts, Link))
+        return abreast(subjects) if separable and self.curve.separable else subjects
 
-    def shapes(self, size: int) -> Shapes:
-        """The shape of each parameter, for `size` markers."""
-        own = self.trajectory.shapes(size, self.population.sources, self.population.regressors)
-        return self.population.shapes() | own | self.observation.shapes(size)
+    def guess(self, theta: Arrays, traits: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        """The prior's median and, roughly, its spread."""
+        process, size = self.given(theta), 2 + self.population.sources
+        normal = np.eye(size, 1 + size, 1)[..., None] + np.zeros(len(traits["mean_time"]))
+        z = process.draw(normal, {name: x[..., None, :] for name, x in traits.items()})
+        return z[:, 0], np.linalg.norm(z[:, 1:] - z[:, :1], axis=1)
 
-    def censored(self, present: bool) -> Course:
-        """The model for data that may have censored entries, which take longer to score."""
-        return (
-            replace(self, observation=replace(self.observation, intervals=True))
-            if present
-            else self
+    def with_stage_error(self, subjects: Subjects, theta: Arrays) -> Subjects:
+        """Add a rough error of each subject's stage, which the sampler's coordinates adapt to."""
+        by_visit = self.curve.precision(theta, subjects.visits["seen"])
+        precision = np.bincount(subjects.owner, by_visit, len(subjects.counts))
+        return subjects.having(stage_error=(precision + LEAST_PRECISION) ** -0.5)
+
+
+def _visit(
+    course: Course, shared: tuple[Arrays, Path, Tensor, Tensor], state: State, visit: Arrays
+) -> tuple[State, Tensor]:
+    """The state after a visit, and its values' log densities given the earlier ones."""
+    trajectory = Trajectory(course.parts, *shared)
+    noise = Filter(course.parts, trajectory.weights)
+    step = noise.step(state, trajectory.at(visit["time"]), visit)
+    return step.state, visit["seen"] * noise.laws.log_density(step.predictive, visit)
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    """A course model at given parameters, whose arrays end in two axes as all others do."""
+
+    course: Course
+    theta: Arrays
+
+    @cached_property
+    def weights(self) -> Arrays:
+        """What the parts need at every visit."""
+        return {k: x for part in self.course.parts for k, x in part.weights(self.theta).items()}
+
+    @cached_property
+    def filter(self) -> Filter:
+        return Filter(self.course.parts, self.weights)
+
+    @cached_property
+    def velocity(self) -> Tensor:
+        return self.course.curve.velocity(self.theta)
+
+    def single(self) -> Process:
+        """In single precision, which halves the work on draws."""
+        return replace(self, theta={name: x.astype(np.float32) for name, x in self.theta.items()})
+
+    def means(self, sources: Tensor, regressors: Tensor) -> Means:
+        """The linear predictors of onset and log pace."""
+        shares = [
+            each.means(self.theta, sources, regressors)
+            for each in of_kind(self.course.parts, Predictor)
+        ]
+        return Means(*map(sum, zip(*shares, strict=True)))
+
+    def shift(self, effects: Effects) -> Tensor:
+        """How far subjects are from the typical course, across it."""
+        predictors = of_kind(self.course.parts, Predictor)
+        return orthogonal(
+            sum(each.shift(self.theta, effects) for each in predictors), self.velocity
         )
 
-    def guess(self, theta: Parameters, traits: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-        """The prior's median and, roughly, its spread."""
-        theta = {name: np.asarray(value)[..., None] for name, value in theta.items()}
-        zero = np.zeros((2 + self.population.sources, len(traits["pivot"])))
-        centre = self.population.draw(theta, zero, traits)
-        steps = np.eye(len(zero))[..., None]
-        changes = [self.population.draw(theta, zero + step, traits) - centre for step in steps]
-        return centre, np.linalg.norm(changes, axis=0)
+    def retimed(self, effects: Effects) -> Effects:
+        """With the stage and pace of each marker."""
+        for clock in of_kind(self.course.parts, Clock):
+            effects = clock.retime(self.theta, self.velocity, effects)
+        return effects
 
-    def expected(self, theta: Parameters, effects: Effects, time: Tensor) -> Tensor:
-        """The noise-free observation. All arguments broadcast over the two last axes."""
-        return self.trajectory.at(self.trajectory.path(theta, effects), time)
+    def trajectory(self, effects: Effects) -> Trajectory:
+        """The noise-free markers of subjects with these effects."""
+        path, own = self.course.curve.path(self.theta, self.shift(effects)), self.retimed(effects)
+        return Trajectory(self.course.parts, self.weights, path, own.stage, own.pace)
 
+    def expected(self, effects: Effects, time: Tensor) -> Tensor:
+        """Those at a time."""
+        return self.trajectory(effects).at(time)
 
-def _visit(course: Course, shared: Any, memory: Any, visit: dict[str, Tensor]) -> Any:
-    path, law = shared
-    return course.observation.score(law, memory, course.trajectory.at(path, visit["time"]), visit)
+    def subject(self, z: Tensor, traits: Arrays) -> Subject:
+        """From the sampler's coordinates."""
+        means = self.means(z[2:], traits["regressors"])
+        effects = self.course.population.effects(self.theta, z, means, traits)
+        return Subject(z, traits, means, effects, lambda time: self.expected(effects, time))
+
+    def log_prior(self, z: Tensor, traits: Arrays) -> Tensor:
+        """The population's term of the density."""
+        return self.course.population.log_density(self.theta, self.subject(z, traits))
+
+    def draw(self, normal: np.ndarray, traits: Arrays) -> np.ndarray:
+        """z from the prior, given standard normal numbers of its shape."""
+        means = self.means(normal[2:], traits["regressors"])
+        return self.course.population.draw(self.theta, normal, means, traits)

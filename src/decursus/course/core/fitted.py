@@ -1,22 +1,28 @@
 """What a fit leaves behind: the parameters with their units, and the record of the run."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from decursus.base.errors import InputError, unknown
-from decursus.cohort import Layout
+from decursus.base.arrays import Arrays
+from decursus.base.errors import InputError, check_choice
+from decursus.cohort import Cohort, Layout
 from decursus.cohort.markers.scales import Scale
-from decursus.course.core.density import Course
-from decursus.course.parts.effects import Effects
-from decursus.course.setting.frame import Clock, Frame, likely_ranges
-from decursus.course.setting.options import Options
-from decursus.course.setting.ranges import Ranges
+from decursus.course.core.assembly import assemble, encode
+from decursus.course.core.density import Course, Process
+from decursus.course.parts.kinds import Link, of_kind
+from decursus.course.parts.plain import PlainCurve
+from decursus.course.parts.records import TYPICAL, Effects
+from decursus.course.setting.frame import Setting, TimeScale
+from decursus.course.setting.ranges import Range, Ranges
 from decursus.geometry.pushforward import Pushforward
-from decursus.inference.density import Parameters, on_lanes
+from decursus.inference.density import Subjects
 
 HORIZON = 200.0  # in model time: far past the end of any course
+HALVINGS = 28  # of that, after which single precision has no more to give
+SPREADS = 3.5  # SDs from the mean, within which a cohort's values lie
 
 
 class Doubt(BaseModel):
@@ -60,18 +66,25 @@ class Record(BaseModel):
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class Fitted(Setting):
     """All that a forecast needs. Marker axes follow the order of `frame.markers`.
 
     The covariance of the flattened parameters is `root @ root.T`.
     """
 
     layout: Layout
-    options: Options
-    frame: Frame
-    course: Course
-    theta: Parameters
+    theta: Arrays
     root: np.ndarray
+
+    @cached_property
+    def course(self) -> Course:
+        """The model's parts."""
+        return assemble(self)
+
+    @cached_property
+    def process(self) -> Process:
+        """The model at its estimates."""
+        return self.course.given(self.theta)
 
     @property
     def markers(self) -> tuple[str, ...]:
@@ -84,19 +97,32 @@ class Fitted:
         return self.frame.scales
 
     @property
-    def clock(self) -> Clock:
+    def clock(self) -> TimeScale:
         """The map to the model's time."""
         return self.frame.clock
 
-    @property
+    @cached_property
     def ranges(self) -> Ranges:
         """What training covered."""
-        return self.frame.ranges or likely_ranges(self.frame, self.options)
+        return self.frame.ranges or _likely_ranges(self)
+
+    @property
+    def ends(self) -> np.ndarray:
+        """The (2, markers) range of the training data, in the model's units."""
+        return PlainCurve(self.options.curve).forward({}, self.span.astype(np.float32))
+
+    @property
+    def is_learned(self) -> bool:
+        """Whether the curves' shapes came from the data."""
+        return any(link.learned for link in of_kind(self.course.parts, Link))
+
+    def encode(self, cohort: Cohort) -> Subjects:
+        """The arrays that the model's log density reads."""
+        return encode(self.options, self.frame, cohort)
 
     def axis(self, marker: str) -> int:
         """Where a marker lies on the model's arrays."""
-        if marker not in self.scales:
-            raise unknown("marker", marker, self.markers)
+        check_choice("marker", marker, self.markers)
         return self.frame.markers.index(marker)
 
     def to_table(self, scaled: np.ndarray, *, bounded: bool = True) -> np.ndarray:
@@ -133,47 +159,44 @@ class Fitted:
         )
 
     def pushforward(self) -> Pushforward:
-        """Φ, for arrays whose last axis holds the markers in the user's order."""
-        curves, names = self.course.trajectory, self.frame.markers
-        weights = curves.weights(on_lanes(self.theta))
+        """The links and scales, for arrays whose last axis is the markers in the user's order."""
+        links, weights = of_kind(self.course.parts, Link), self.process.weights
+        names = self.frame.markers
 
-        def columns(points: np.ndarray) -> dict[str, np.ndarray]:
+        def columns(points: np.ndarray) -> np.ndarray:
             if np.shape(points)[-1:] != (len(names),):
                 raise InputError(f"A point needs one value for each of {', '.join(self.markers)}.")
             flat = np.asarray(points, float).reshape(1, -1, len(names))
-            return dict(zip(self.markers, flat.T, strict=True))
+            return flat.T[[self.markers.index(name) for name in names]]
 
-        def forward(x: np.ndarray) -> np.ndarray:
-            y = curves.forward(weights, np.array([columns(x)[name] for name in names]))
-            return self.to_table(y, bounded=False).T.reshape(np.shape(x))
+        def forward(points: np.ndarray) -> np.ndarray:
+            x = columns(points)
+            for link in links:
+                x = link.forward(weights, x)
+            return self.to_table(x, bounded=False).T.reshape(np.shape(points))
 
-        def inverse(y: np.ndarray) -> np.ndarray:
-            x = curves.inverse(
-                weights, np.array([self.scales[k].forward(columns(y)[k]) for k in names])
-            )
-            return x[[self.axis(name) for name in self.markers]].T.reshape(np.shape(y))
+        def inverse(points: np.ndarray) -> np.ndarray:
+            pairs = zip(names, columns(points), strict=True)
+            x = np.array([self.scales[name].forward(y) for name, y in pairs])
+            for link in reversed(links):
+                x = link.inverse(weights, x)
+            return x[[self.axis(name) for name in self.markers]].T.reshape(np.shape(points))
 
         return Pushforward(forward, inverse)
 
-    def typical(self, stage: np.ndarray, theta: Parameters | None = None) -> np.ndarray:
+    def typical(self, stage: np.ndarray) -> np.ndarray:
         """The typical subject's markers at (a, b) stages, in the model's units."""
-        return self.course.expected(theta or on_lanes(self.theta), self.nobody(), stage)
+        return self.process.expected(TYPICAL, stage)
 
-    def nobody(self) -> Effects:
-        """The effects of the typical subject, whose stage is their time."""
-        sizes = (self.course.population.sources, self.course.population.regressors)
-        return Effects(np.zeros(()), np.ones(()), *(np.zeros((size, 1, 1)) for size in sizes))
-
-    def onset_stage(self, theta: Parameters | None = None) -> np.ndarray:
+    def onset_stage(self, process: Process | None = None) -> np.ndarray:
         """The stage whose passing is called onset: the model's own, or the user's anchor."""
-        theta = theta or on_lanes(self.theta)
-        for marker, value in (self.options.onset_at or {}).items():
-            return self.crossing(theta, self.nobody(), marker, value)
-        return theta["onset"]
+        process = process or self.process
+        if not self.options.onset_at:
+            return process.theta["onset"]
+        ((marker, value),) = self.options.onset_at.items()
+        return self.crossing(process, TYPICAL, marker, value)
 
-    def crossing(
-        self, theta: Parameters, effects: Effects, marker: str, value: float
-    ) -> np.ndarray:
+    def crossing(self, process: Process, effects: Effects, marker: str, value: float) -> np.ndarray:
         """The model time at which a noise-free marker passes a value, by bisection on the stage.
 
         It is infinite for a curve that never gets there, or has always been past it, as is any
@@ -185,13 +208,30 @@ class Fitted:
         low, high = self.limits(marker)
         if not low <= value <= high:
             target = np.array(np.inf if (value > high) == self.scales[marker].rising else -np.inf)
-        path = self.course.trajectory.path(theta, effects)
+        trajectory = process.trajectory(effects)
 
         def past(stage: np.ndarray) -> np.ndarray:
-            return self.course.trajectory.at(path, effects.time_at(stage))[axis] > target
+            return trajectory.at(effects.time_at(stage))[axis] > target
 
         always, ever = past(np.full((1, 1), -HORIZON)), past(np.full((1, 1), HORIZON))
         stage = np.zeros(ever.shape, effects.stage.dtype)
-        for step in HORIZON / 2.0 ** np.arange(1, 29):
+        for step in HORIZON / 2.0 ** np.arange(1, 1 + HALVINGS):
             stage += np.where(past(stage), -step, step)
         return np.select([always, ~ever], [-np.inf, np.inf], effects.time_at(stage))
+
+
+def _likely_ranges(setting: Setting) -> Ranges:
+    """For a model that does not record them, from the means and spreads that it does record."""
+    frame, options = setting.frame, setting.options
+    design, columns = frame.design, {}
+    if options.rescale or options.curve == "logistic":  # or else the scales say nothing
+        for name, scale in frame.scales.items():
+            columns[name] = Range(usual=(min(scale.start, scale.end), max(scale.start, scale.end)))
+    for name, (mean, sd) in frame.covariates.columns.items():
+        # Only zeros and ones have this variance, up to Bessel's factor.
+        binary = 1 <= sd**2 / max(mean * (1 - mean), 1e-9) < 1.03
+        ends = (0, 1) if binary else (mean - SPREADS * sd, mean + SPREADS * sd)
+        columns[name] = Range(usual=ends, whole=ends, binary=binary)
+    first = design.entry_mean - SPREADS * design.entry_sd
+    last = max(first, frame.clock.centre + SPREADS * design.time_sd)
+    return Ranges(time=Range(usual=(first, last)), columns=columns)

@@ -5,16 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from decursus.base.errors import InputError
-from decursus.course.core.density import Course
+from decursus.course.core.assembly import assemble
+from decursus.course.core.density import Process
+from decursus.course.parts.layers import MOST_CONTROL_POINTS, PADDING
+from decursus.course.setting.frame import Setting
 from decursus.course.setting.options import Options
 from decursus.geometry.kernels import Kernel, fit_field, grid_near, subsample
-from decursus.geometry.layers import Layers
 from decursus.inference.blocks import join
-from decursus.inference.density import Parameters, Subjects, on_lanes
-from decursus.inference.saem import Ascent, maximise
+from decursus.inference.density import Subjects
+from decursus.inference.saem import Solution, maximise
 
-MOST_CONTROL_POINTS = 1500
-SUBSAMPLE = 192
+SUBSAMPLE = 192  # control points: about as many as a grid has for a few markers
 BETWEEN_LAYERS = 6  # iterations, each of them a Newton step from close by
 MARGIN = 0.95  # of the norm at which a layer could stop being invertible
 
@@ -33,40 +34,40 @@ def control_points(options: Options, subjects: Subjects, expected: np.ndarray) -
     return nodes
 
 
-def bend(ascent: Ascent, options: Options, rng: np.random.Generator) -> tuple[Ascent, float]:
-    """The fit after the last layer, and the layers' effective number of parameters."""
-    course: Course = ascent.problem.model  # type: ignore[assignment]
-    subjects, kernel = ascent.problem.subjects, Kernel(options.kernel, options.width)
-    centres = control_points(options, subjects, _fitted_points(course, ascent))
-    # Spare control points without weight let folds of nearly one size share compiled code.
-    padded = np.pad(centres, ((0, -len(centres) % 32), (0, 0))).astype(np.float32)
+def bend(
+    setting: Setting, solution: Solution, rng: np.random.Generator
+) -> tuple[Setting, Solution, float]:
+    """The setting with its layers, the fit after the last, and their effective parameters."""
+    options, subjects = setting.options, solution.problem.subjects
+    kernel, at = Kernel(options.kernel, options.width), _fitted(setting.but(layers=0), solution)
+    centres = control_points(options, subjects, at)
+    padded = np.pad(centres, ((0, -len(centres) % PADDING), (0, 0))).astype(np.float32)
     weights, dimension = np.zeros((options.layers, *padded.shape), np.float32), 0.0
     for layer in range(options.layers):
-        points = _fitted_points(course, ascent)
-        importance = subjects.visits["seen"] * np.exp(-2 * ascent.theta["log_noise"])[:, None]
-        norm = MARGIN * kernel.safe_norm(len(points))
-        field = fit_field(
-            kernel, centres, points, subjects.visits["value"] - points, importance, norm
-        )
-        weights, dimension = weights.copy(), dimension + field.dimension
-        weights[layer, : len(centres)] = field.weights
-        layers = Layers(padded, weights, kernel)
-        course = replace(course, trajectory=replace(course.trajectory, layers=layers))
+        at = _fitted(setting, solution) if layer else at
+        importance = subjects.visits["seen"] * np.exp(-2 * solution.theta["log_noise"])[:, None]
+        norm = MARGIN * kernel.safe_norm(len(at))
+        field = fit_field(kernel, centres, at, subjects.visits["value"] - at, importance, norm)
+        weights[layer, : len(centres)], dimension = field.weights, dimension + field.dimension
+        setting = replace(setting, entries={"control_points": padded, "layers": weights.copy()})
         iterations = options.iterations if layer + 1 == options.layers else BETWEEN_LAYERS
-        problem = ascent.problem._replace(model=course, tuned=True)
-        ascent = maximise(problem, ascent.theta, rng, iterations=iterations, after=ascent.walks)
-    return ascent, dimension
+        problem = solution.problem._replace(model=assemble(setting), tuned=True)
+        solution = maximise(
+            problem, solution.theta, rng, iterations=iterations, after=solution.samplers
+        )
+    return setting, solution, dimension
 
 
-def _fitted_points(course: Course, ascent: Ascent) -> np.ndarray:
-    walks = ascent.walks
-    z = join([walk.part for walk in walks], [walk.chains.z.mean(axis=-1).T for walk in walks])
-    return points_at(course, ascent.theta, ascent.problem.subjects, z)
+def _fitted(setting: Setting, solution: Solution) -> np.ndarray:
+    """The `points` at the subjects' posterior means."""
+    samplers = solution.samplers
+    z = join(
+        [each.batch for each in samplers], [each.chains.z.mean(axis=-1).T for each in samplers]
+    )
+    return points(assemble(setting).given(solution.theta), solution.problem.subjects, z)
 
 
-def points_at(course: Course, theta: Parameters, subjects: Subjects, z: np.ndarray) -> np.ndarray:
+def points(process: Process, subjects: Subjects, z: np.ndarray) -> np.ndarray:
     """The expected (markers, visits) of subjects whose effects are z."""
-    theta, owner = on_lanes(theta), subjects.owner
-    traits = {name: trait[..., None, owner] for name, trait in subjects.traits.items()}
-    effects = course.population.effects(theta, z[:, None, owner], traits)
-    return course.expected(theta, effects, subjects.visits["time"])[:, 0]
+    effects = process.subject(z[..., None], subjects.by_draw).effects.take(subjects.owner)
+    return process.expected(effects, subjects.visits["time"][:, None])[..., 0]

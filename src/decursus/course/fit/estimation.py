@@ -1,4 +1,4 @@
-"""The stages of a fit: choose the sources, choose joint layers, take in everyone, and bend.
+"""The stages of a fit: choose the sources, try further parts, take in everyone, and bend.
 
 A choice never draws on the fit's own random numbers, so the resolved options repeat the fit.
 """
@@ -7,71 +7,77 @@ from typing import NamedTuple
 
 import numpy as np
 
+from decursus.course.core.assembly import assemble
 from decursus.course.file import check_parameters
 from decursus.course.fit import bending, selection
-from decursus.course.fit.priors import pose
-from decursus.course.fit.start import assemble, data_span, first_guess, likely_sources
-from decursus.course.setting.frame import Frame, with_blur
-from decursus.course.setting.options import Options
-from decursus.inference.density import Parameters, Subjects, flatten
+from decursus.course.fit.priors import first_guess, pose
+from decursus.course.fit.start import likely_sources, table_moments
+from decursus.course.parts import SWITCHED
+from decursus.course.parts.records import Moments
+from decursus.course.setting.frame import Setting
+from decursus.inference.density import Subjects, flatten
 from decursus.inference.pilot import pilot_sample, with_everyone
-from decursus.inference.saem import Ascent, maximise
+from decursus.inference.saem import Solution, maximise
 
 # More sources than a few are often spare, and then settle slowly, so a short run judges them.
 FEW_SOURCES, SCOUTING = 3, 40
 
 
-class Training(NamedTuple):
-    """The cohort in the model's units, and whether any of its entries is censored."""
-
-    frame: Frame
-    subjects: Subjects
-    censored: bool
-
-
 class _Pilot(NamedTuple):
-    """A fit without layers, to a sample of a large cohort or to all of a small one."""
+    """A fit without layers, to a sample of a large cohort's `subjects` or to all of a small one."""
 
-    options: Options
-    start: Parameters
-    ascent: Ascent
+    setting: Setting
+    subjects: Subjects
+    moments: Moments
+    solution: Solution
     rng: np.random.Generator
 
 
-def estimate(options: Options, training: Training) -> tuple[Options, Ascent, float]:
-    """The resolved options, the fit, and the number of parameters in kernel layers."""
-    begin = _choose_sources if options.sources is None else _pilot
-    options, start, ascent, rng = begin(options, training)
-    most = options.iterations
-    if options.joint is not False:
-        problem, theta = selection.with_joint_layers(ascent, start)
-        joint = options.joint or selection.joint_layers_earn_their_place(ascent, problem, theta)
-        options = options.model_copy(update={"joint": joint})
-        if joint:
-            ascent = maximise(problem, theta, rng, iterations=most, after=ascent.walks)
-    ascent = with_everyone(ascent, with_blur(training.subjects, start), rng, iterations=most)
-    return options, *(bending.bend(ascent, options, rng) if options.layers else (ascent, 0.0))
+def estimate(asked: Setting, subjects: Subjects) -> tuple[Setting, Solution, float]:
+    """The setting as resolved, the fit, and the number of parameters in kernel layers."""
+    options = asked.options
+    pilot = (_choose_sources if options.sources is None else _pilot)(asked, subjects)
+    for switch, part in SWITCHED.items():
+        if part.on_trial and options.switches[switch] is not False:
+            pilot = _try(switch, pilot, asked=options.wants(switch))
+    setting, subjects, _, solution, rng = pilot
+    solution = with_everyone(solution, subjects, rng, iterations=options.iterations)
+    if not options.layers:
+        return setting, solution, 0.0
+    return bending.bend(setting.but(layers=options.layers), solution, rng)
 
 
-def _choose_sources(options: Options, training: Training) -> _Pilot:
-    likely = likely_sources(training.subjects, options.curve)
-    brief = {"iterations": min(SCOUTING, options.iterations)} if likely > FEW_SOURCES else {}
-    pilot = _pilot(options.model_copy(update={"sources": likely} | brief), training)
-    needed = selection.needed_sources(pilot.ascent)
-    if needed == likely and not brief:
-        return pilot
-    return _pilot(options.model_copy(update={"sources": needed}), training)
+def _choose_sources(asked: Setting, subjects: Subjects) -> _Pilot:
+    likely, most = likely_sources(subjects, asked.options.curve), asked.options.iterations
+    brief = {"iterations": min(SCOUTING, most)} if likely > FEW_SOURCES else {}
+    pilot = _pilot(asked.but(sources=likely, **brief), subjects)
+    needed = selection.needed_sources(assemble(pilot.setting), pilot.solution)
+    return pilot if needed == likely and not brief else _pilot(asked.but(sources=needed), subjects)
 
 
-def _pilot(options: Options, training: Training) -> _Pilot:
-    frame, subjects, censored = training
-    span = data_span(subjects, options.curve)
-    course = assemble(options.model_copy(update={"joint": False}), frame, span).censored(censored)
-    start, rng = first_guess(course, subjects, frame), np.random.default_rng(options.seed)
+def _pilot(asked: Setting, subjects: Subjects) -> _Pilot:
+    later = {switch: False for switch, part in SWITCHED.items() if part.on_trial}
+    setting, options = asked.but(layers=0, **later), asked.options
+    course, moments = assemble(setting), table_moments(setting, subjects)
+    start, rng = first_guess(course, moments), np.random.default_rng(options.seed)
     check_parameters(len(flatten(start)))
-    subjects = with_blur(subjects, start)
+    subjects = course.with_stage_error(subjects, start)
     if options.layers:  # refuse too fine a grid before the long work
-        guess = bending.points_at(course, start, subjects, course.guess(start, subjects.traits)[0])
-        bending.control_points(options, subjects, guess)
-    problem = pose(course, pilot_sample(subjects, rng), start)
-    return _Pilot(options, start, maximise(problem, start, rng, iterations=options.iterations), rng)
+        z, _ = course.guess(start, subjects.traits)
+        bending.control_points(options, subjects, bending.points(course.given(start), subjects, z))
+    problem = pose(course, pilot_sample(subjects, rng), moments)
+    solution = maximise(problem, start, rng, iterations=options.iterations)
+    return _Pilot(setting, subjects, moments, solution, rng)
+
+
+def _try(switch: str, pilot: _Pilot, *, asked: bool) -> _Pilot:
+    """Go on with one more part, if it was asked for or earns its place."""
+    setting, before = pilot.setting.but(**{switch: True}), pilot.solution
+    course = assemble(setting)
+    problem = pose(course, before.problem.subjects, pilot.moments)
+    theta = first_guess(course, pilot.moments) | before.theta
+    if not (asked or selection.earns_its_place(before, problem, theta)):
+        return pilot
+    most = setting.options.iterations
+    solution = maximise(problem, theta, pilot.rng, iterations=most, after=before.samplers)
+    return pilot._replace(setting=setting, solution=solution)

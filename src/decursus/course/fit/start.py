@@ -1,43 +1,28 @@
-"""Where a fit starts: the model's parts, and parameters by the method of moments."""
+"""Where a fit starts: the method of moments."""
 
 import numpy as np
 
 from decursus.cohort.markers.trends import subject_means, within_subjects
-from decursus.course.core.density import Course
-from decursus.course.parts.effects import Population
-from decursus.course.parts.noise import Noise
-from decursus.course.parts.trajectory import Curves, straighten
-from decursus.course.setting.frame import Clock, Frame
-from decursus.course.setting.options import Options
-from decursus.geometry.layers import Layers
-from decursus.inference.density import Parameters, Subjects
+from decursus.course.fit.presets import MOST_CHOSEN
+from decursus.course.parts.plain import PlainCurve
+from decursus.course.parts.records import Moments
+from decursus.course.setting.frame import Setting
+from decursus.inference.density import Subjects
 
-MOST_CHOSEN = 6  # sources
-
-
-def assemble(
-    options: Options, frame: Frame, span: np.ndarray, layers: Layers | None = None
-) -> Course:
-    """The model that options describe."""
-    tempo = options.tempo and bool(options.sources)
-    parts = {"warp": options.warp, "joint": bool(options.joint), "tempo": tempo}
-    return Course(
-        Population(options.sources or 0, frame.regressors, tempo),
-        Curves(span.astype(np.float32), layers, options.curve, **parts),
-        Noise(frame.coarse, options.tails, options.spread, options.drift),
-    )
+MARGIN = 0.04  # from a logistic curve's asymptotes, near which noise would swamp the logit
+SIGNAL = 0.8  # of the SD of subjects' means across the course. The rest is taken to be noise
+LEAST_VARIANCE = 1e-4  # of a source, since zero loadings are a saddle of the likelihood
+ONSET_SD = (0.05, 20)  # bounds, for cohorts that are all alike or hardly move
 
 
-def with_natural_unit(frame: Frame, subjects: Subjects, curve: str) -> Frame:
-    """Count time in units over which markers move by one logit."""
-    slope = _speeds(subjects, straighten(seen_values(subjects), curve))
-    unit = frame.clock.unit * float(f"{1 / np.sqrt(np.mean(slope**2)):.3g}")
-    return frame.model_copy(update={"clock": Clock(centre=frame.clock.centre, unit=unit)})
+def typical_speed(subjects: Subjects, curve: str) -> float:
+    """The root mean square of the markers' slopes on the line."""
+    return np.sqrt(np.mean(_speeds(subjects, _on_line(subjects, curve)) ** 2))
 
 
 def data_span(subjects: Subjects, curve: str) -> np.ndarray:
     """The range of each marker on the line, rounded outwards so that it is nobody's value."""
-    x = straighten(seen_values(subjects), curve)
+    x = _on_line(subjects, curve)
     low, high = np.transpose([_range(subjects.owner[~np.isnan(k)], k[~np.isnan(k)]) for k in x.T])
     return np.array([np.floor(10 * low - 0.05), np.ceil(10 * high + 0.05)]) / 10
 
@@ -57,42 +42,47 @@ def seen_values(subjects: Subjects) -> np.ndarray:
     return np.where(subjects.visits["seen"], subjects.visits["value"], np.nan).T.astype(np.float64)
 
 
-def first_guess(course: Course, subjects: Subjects, frame: Frame) -> Parameters:
-    """Regress within subjects for the speeds, and take principal axes of what stage leaves."""
-    y = seen_values(subjects)
-    speed, means = _lines(subjects, straighten(y, course.trajectory.curve))
+def _on_line(subjects: Subjects, curve: str) -> np.ndarray:
+    return PlainCurve(curve).inverse({}, seen_values(subjects), MARGIN)
+
+
+def table_moments(setting: Setting, subjects: Subjects) -> Moments:
+    """The speeds come from regression within subjects."""
+    frame, x = setting.frame, _on_line(subjects, setting.options.curve)
+    noise, sources = _scatter(subjects, seen_values(subjects)), setting.options.sources or 0
+    found = moments(subjects, x, _speeds(subjects, x), noise, sources, frame.recruitment)
+    return found._replace(spacing=frame.design.spacing / frame.clock.unit)
+
+
+def moments(
+    subjects: Subjects,
+    x: np.ndarray,
+    velocity: np.ndarray,
+    noise: np.ndarray,
+    sources: int,
+    recruitment: bool = False,
+) -> Moments:
+    """Of (visits, coordinates) about parallel lines. The sources are principal axes across them."""
+    means = intercepts(subjects, x, velocity)
     level = np.nanmean(means, axis=0)
     offsets = np.nan_to_num(means - level)
-    ahead = np.sum(offsets * speed, axis=1) / np.maximum(~np.isnan(means) @ speed**2, 1e-9)
-    across = np.nan_to_num(means - level - np.outer(ahead, speed))
+    ahead = np.sum(offsets * velocity, axis=1) / np.maximum(~np.isnan(means) @ velocity**2, 1e-30)
+    across = np.nan_to_num(means - level - np.outer(ahead, velocity))
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(across.T, bias=True)))
     axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(axes))])
-    mixing = (axes * np.sqrt(np.maximum(variances, 1e-4)))[:, ::-1]
+    mixing = (axes * np.sqrt(np.maximum(variances, LEAST_VARIANCE)))[:, ::-1]
     regressors = subjects.traits["regressors"].T.astype(np.float64)
-    onset_by = np.zeros(frame.regressors)
-    if frame.recruitment:
+    onset_by = np.zeros(regressors.shape[1])
+    if recruitment:
         onset_by[0] = -(regressors[:, 0] @ ahead) / (regressors[:, 0] @ regressors[:, 0])
-    guess = {
-        "level": level,
-        "log_speed": np.log(speed),
-        "mixing": 0.8 * mixing[:, : course.population.sources],
-        "onset_by": onset_by,
-        "onset_spread": np.log(max(np.std(ahead + regressors @ onset_by), 0.05)),
-        "pace_spread": np.log(0.4),
-        "log_noise": np.log(_scatter(subjects, y)),
-        "log_tail": np.log(0.3),
-        "slip_odds": -3.0,
-        "log_drift": np.log(0.4),
-        "log_memory": np.log(3 * frame.design.spacing / frame.clock.unit),
-    }
-    shapes = course.shapes(y.shape[1])
-    return {name: np.zeros(shape) + guess.get(name, 0.0) for name, shape in shapes.items()}
+    onset_sd = np.clip(np.std(ahead + regressors @ onset_by), *ONSET_SD)
+    return Moments(level, velocity, SIGNAL * mixing[:, :sources], onset_by, onset_sd, noise)
 
 
 def likely_sources(subjects: Subjects, curve: str) -> int:
     """How many directions, besides stage, subjects' means vary in by more than noise explains."""
-    x = straighten(seen_values(subjects), curve)
-    _, means = _lines(subjects, x)
+    x = _on_line(subjects, curve)
+    means = intercepts(subjects, x, _speeds(subjects, x))
     counts = np.array([np.bincount(subjects.owner, seen, len(means)) for seen in ~np.isnan(x.T)]).T
     noise = _scatter(subjects, x) * np.sqrt(np.mean((counts > 0) / counts.clip(1), axis=0))
     whitened = np.nan_to_num(means - np.nanmean(means, axis=0)) / noise
@@ -101,13 +91,10 @@ def likely_sources(subjects: Subjects, curve: str) -> int:
     return int(np.clip(np.sum(variances > edge) - 1, 0, MOST_CHOSEN))
 
 
-def _lines(subjects: Subjects, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each marker's speed, and each subject's position at time 0."""
-    speed, time = _speeds(subjects, x), subjects.visits["time"]
-    means = np.full((len(subjects.counts), x.shape[1]), np.nan)
-    found = subject_means(subjects.owner, x - np.outer(time, speed))
-    means[: len(found)] = found
-    return speed, means
+def intercepts(subjects: Subjects, x: np.ndarray, velocity: np.ndarray) -> np.ndarray:
+    """Each subject's position at time 0, or NaN."""
+    found = subject_means(subjects.owner, x - np.outer(subjects.visits["time"], velocity))
+    return np.pad(found, ((0, len(subjects.counts) - len(found)), (0, 0)), constant_values=np.nan)
 
 
 def _speeds(subjects: Subjects, x: np.ndarray) -> np.ndarray:

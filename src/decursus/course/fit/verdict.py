@@ -7,12 +7,12 @@ from decursus.cohort.markers.trends import within_subjects
 from decursus.course.core.fitted import Doubt
 from decursus.course.fit.start import seen_values
 from decursus.inference.density import Subjects
-from decursus.inference.saem import Ascent
+from decursus.inference.saem import Solution
 
 
-def judge(ascent: Ascent, markers: list[str], *, saddle: bool) -> tuple[Doubt, ...]:
+def judge(solution: Solution, markers: list[str], *, saddle: bool) -> tuple[Doubt, ...]:
     """The data's shortcomings come first, since more iterations would not cure them."""
-    return (*_of_trends(ascent.problem.subjects, markers), *of_run(ascent, saddle=saddle))
+    return (*_of_trends(solution.problem.subjects, markers), *of_run(solution, saddle=saddle))
 
 
 def _of_trends(subjects: Subjects, markers: list[str]) -> list[Doubt]:
@@ -38,13 +38,13 @@ def _of_trends(subjects: Subjects, markers: list[str]) -> list[Doubt]:
     ]
 
 
-def of_run(ascent: Ascent, *, saddle: bool) -> list[Doubt]:
+def of_run(solution: Solution, *, saddle: bool) -> list[Doubt]:
     """What went wrong with the algorithm itself."""
     doubts = []
-    if not ascent.settled:
+    if not solution.settled:
         doubts.append(
             Doubt(
-                reason=f"The estimates were still moving after {len(ascent.trace)} iterations.",
+                reason=f"The estimates were still moving after {len(solution.trace)} iterations.",
                 remedy="Raise iterations, or lower sources if there are few subjects.",
             )
         )
@@ -56,7 +56,7 @@ def of_run(ascent: Ascent, *, saddle: bool) -> list[Doubt]:
                 remedy="Raise iterations, try another seed, or lower sources.",
             )
         )
-    if lost := np.sum(np.concatenate([walk.lost for walk in ascent.walks]) > 0.5):
+    if lost := np.sum(np.concatenate([sampler.lost for sampler in solution.samplers]) > 0.5):
         doubts.append(
             Doubt(
                 reason=f"The gradient was not finite for {lost:,} subject(s), whom the estimates "
@@ -64,7 +64,7 @@ def of_run(ascent: Ascent, *, saddle: bool) -> list[Doubt]:
                 remedy="Look for times, values and covariates that are far from all others.",
             )
         )
-    stuck = np.mean(np.concatenate([walk.acceptance for walk in ascent.walks]) < 0.05)
+    stuck = np.mean(np.concatenate([sampler.acceptance for sampler in solution.samplers]) < 0.05)
     if stuck > 0.05:
         doubts.append(
             Doubt(

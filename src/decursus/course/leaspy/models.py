@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,13 +14,14 @@ from decursus.cohort import Layout
 from decursus.cohort.limits import MAX_MARKERS
 from decursus.cohort.markers.scales import Scale
 from decursus.cohort.markers.supports import Support
+from decursus.course.core.assembly import declared
 from decursus.course.core.fitted import Fitted
 from decursus.course.file import read_bytes
-from decursus.course.fit.start import assemble
 from decursus.course.leaspy.kinds import kind_of
 from decursus.course.model import Model
-from decursus.course.parts.trajectory import orthogonal
-from decursus.course.setting.frame import Clock, Design, Frame
+from decursus.course.parts import SWITCHED
+from decursus.course.parts.sources import orthogonal
+from decursus.course.setting.frame import Design, Frame, Setting, TimeScale
 from decursus.course.setting.options import MOST_SOURCES, Options
 from decursus.inference.density import flatten
 
@@ -100,21 +101,23 @@ def _convert(saved: dict[str, Any], kind: str) -> Fitted:
         "pace_spread": np.log(given["xi_std"].item()),
     }
     frame = Frame(
-        clock=Clock(centre=onset, unit=unit),
+        clock=TimeScale(centre=onset, unit=unit),
         # The file does not say how subjects were followed, so simulations start about onset.
         design=Design(entry_mean=onset, entry_sd=spread, time_sd=spread, spacing=1),
         scales=dict.fromkeys(markers, Scale(centre=0.5)),
         supports=dict.fromkeys(markers, Support()),
     )
     layout = Layout(subject=("ID",), time="TIME", markers=markers)
-    curve: Any = "linear" if kind == "linear" else "logistic"
+    curve: Literal["linear", "logistic"] = "linear" if kind == "linear" else "logistic"
     options = Options(preset="dcm", curve=curve, sources=mixing.shape[1], rescale=False)
-    course = assemble(options, frame, np.outer([-2, 2], np.ones(len(markers))))
-    shapes = course.shapes(len(markers))
-    theta = {name: np.zeros(shape) + theta.get(name, 0.0) for name, shape in shapes.items()}
+    options = options.but(**dict.fromkeys(SWITCHED, False))
+    span = np.outer([-2, 2], np.ones(len(markers)))
+    parameters = declared(Setting(options=options, frame=frame, span=span))
+    theta = {name: np.zeros_like(x.start) + theta.get(name, 0.0) for name, x in parameters.items()}
     if not np.isfinite(flatten(theta)).all():
         raise ValueError("a parameter is not a number")
-    return Fitted(layout, options, frame, course, theta, np.zeros((len(flatten(theta)), 0)))
+    root = np.zeros((len(flatten(theta)), 0))
+    return Fitted(layout, theta, root, options=options, frame=frame, span=span)
 
 
 def _line(

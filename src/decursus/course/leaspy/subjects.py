@@ -18,8 +18,7 @@ from decursus.cohort.visits.remarks import without_remarks
 from decursus.cohort.visits.subjects import keys, read_labels
 from decursus.course.leaspy.models import read_model, reading
 from decursus.course.model import Model, Table
-from decursus.course.parts.effects import Effects
-from decursus.inference.density import on_lanes
+from decursus.course.parts.records import Effects
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,8 +54,7 @@ class LeaspySubjects:
 
     def _markers(self, effects: Effects, time: np.ndarray) -> np.ndarray:
         fitted = self.model.fitted
-        scaled = fitted.course.expected(on_lanes(fitted.theta), effects, time)
-        return fitted.to_table(scaled)[..., 0]
+        return fitted.to_table(fitted.process.expected(effects, time))[..., 0]
 
     def __repr__(self) -> str:
         return repr(self.table)

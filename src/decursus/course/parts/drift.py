@@ -1,45 +1,64 @@
-"""Slow deviations from a subject's curve, integrated out by a Kalman filter.
+"""Drift: an Ornstein-Uhlenbeck deviation of each marker from the subject's curve.
 
-Each marker has a stationary Ornstein-Uhlenbeck deviation, in units of its fresh noise. It is what
-lets a forecast lean on the last visits, and it fades with the horizon.
+It is what lets a forecast lean on the last visits, and it fades with the horizon.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import ClassVar
 
-from decursus.base.arrays import Tensor, namespace
+import numpy as np
 
+from decursus.base.arrays import Arrays, Tensor, namespace
+from decursus.course.parts.kinds import Deviation, Scaling, part
+from decursus.course.parts.records import Moments, Parameter
+from decursus.course.parts.rows import Estimates, Quantity
 
-class Drift(NamedTuple):
-    """The deviations' variance, and the rate at which they are forgotten."""
-
-    variance: Tensor
-    rate: Tensor
-
-
-class Belief(NamedTuple):
-    """The mean and variance of the deviations at a time, given some visits."""
-
-    mean: Tensor
-    variance: Tensor
-    time: Tensor
+# Times the fresh noise. Unbounded, a value copied from row to row would drive that noise to zero.
+MOST_DRIFT = 4.0
+FIRST_DRIFT, FIRST_MEMORY = 0.4, 3  # slight, and lasting a few visits, so that the data can see it
 
 
-def carry(belief: Belief, drift: Drift, time: Tensor) -> Belief:
-    """The same belief about another time. The process looks alike forwards and backwards."""
-    kept = namespace(drift.rate, time).exp(-drift.rate * abs(time - belief.time))
-    variance = drift.variance + kept**2 * (belief.variance - drift.variance)
-    return Belief(kept * belief.mean, variance, time)
+@part
+class Drift(Deviation, Scaling):
+    """`log_drift` sets its SD, and `log_memory` its correlation time."""
 
+    switch = "drift"
+    meanings: ClassVar = {
+        "drift": "SD of slow deviations from the subject's curve, relative to the fresh noise.",
+        "memory": "Time in which such a deviation fades to 37%.",
+    }
 
-def absorb(belief: Belief, surprise: Tensor, seen: Tensor) -> Belief:
-    """Take in standardised innovations."""
-    share = seen * belief.variance
-    mean = belief.mean + share * surprise / namespace(share).sqrt(1 + share)
-    return Belief(mean, belief.variance / (1 + share), belief.time)
+    def parameters(self, moments: Moments) -> dict[str, Parameter]:
+        ones = np.ones_like(moments.noise)
+        return {
+            "log_drift": Parameter(np.log(FIRST_DRIFT * ones), sd=1.5),
+            "log_memory": Parameter(np.log(FIRST_MEMORY * moments.spacing * ones), sd=1.5),
+        }
 
+    def weights(self, theta: Arrays) -> Arrays:
+        xp = namespace(theta["log_drift"])
+        variance = 1 / (xp.exp(-2 * theta["log_drift"]) + MOST_DRIFT**-2)
+        return {
+            "drift_variance": variance,
+            "drift_rate": xp.exp(-theta["log_memory"]),
+            "log_fresh_share": -xp.log(1 + variance) / 2,
+        }
 
-def combine(past: Belief, future: Belief, drift: Drift) -> Belief:
-    """From the earlier and the later visits together. Both already hold the prior."""
-    variance = 1 / (1 / past.variance + 1 / future.variance - 1 / drift.variance)
-    mean = variance * (past.mean / past.variance + future.mean / future.variance)
-    return Belief(mean, variance, past.time)
+    def log_scale(self, weights: Arrays, expected: Tensor) -> Tensor:
+        """`log_noise` is the scale of both together, which the data fix even if not the split."""
+        return weights["log_fresh_share"]
+
+    def variance(self, weights: Arrays) -> Tensor:
+        return weights["drift_variance"]
+
+    def correlation(self, weights: Arrays, lag: Tensor) -> Tensor:
+        return namespace(weights["drift_rate"], lag).exp(-weights["drift_rate"] * lag)
+
+    def rows(self, fit: Estimates) -> Iterator[Quantity]:
+        sd = np.sqrt(self.variance(self.weights(fit.theta)))
+        memory = fit.frame.clock.unit * np.exp(fit.theta["log_memory"])
+        yield from fit.by_marker("drift", sd, "ratio", positive=True)
+        yield from fit.by_marker("memory", memory, fit.layout.unit, positive=True)
+
+    def method(self) -> str:
+        return "slow deviations from each subject's curve"

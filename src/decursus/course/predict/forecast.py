@@ -1,6 +1,7 @@
 """Forecasts of the future and imputations of the past."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,28 +9,27 @@ from scipy.special import ndtri
 
 from decursus.base.errors import InputError
 from decursus.base.notes import Note, announce
-from decursus.base.ragged import starts
 from decursus.cohort import Cohort
 from decursus.cohort.visits.subjects import named
-from decursus.course.core.density import Course
 from decursus.course.core.fitted import Fitted
-from decursus.course.parts.drift import Belief, carry, combine
-from decursus.course.predict.residuals import residuals
-from decursus.course.predict.subjects import (
+from decursus.course.predict.posterior import (
     DRAWS,
+    Piece,
     Posterior,
     Summaries,
-    batches,
     in_order,
     quantiles,
+    runs,
     summarise_posteriors,
 )
+from decursus.course.predict.residuals import residuals
 from decursus.course.predict.unusual import lasting_changes
-from decursus.inference.density import Parameters, Subjects, flatten, on_lanes, unflatten
+from decursus.inference.delta import moved
 
 # Subjects × markers, and rows × markers, at a time, so that their draws stay in the cache.
 SUBJECT_CELLS, ROW_CELLS = 96, 768
-NUDGE = 0.05  # of an error in the parameters: small enough to be linear
+STEP = 0.05  # of an error in the parameters: small enough to be linear
+OUTERMOST = 3e-5  # the rank at 4 SDs, where outliers are drawn
 EDGE = 0.1  # of a marker's range: how soon beyond it errors become proportional
 
 
@@ -53,40 +53,38 @@ def summarise_draws(
     seed: int,
 ) -> Summaries:
     """Collect `summary(measurements, rows)`, of (markers, rows, draws) in the model's units."""
-    time = fitted.clock.forward(time).astype(np.float32)
+    time = fitted.clock.of(time)
     order = np.argsort(who, kind="stable")
     rows_of = np.split(order, np.searchsorted(who[order], np.arange(1, len(history.ids))))
     strata, markers = _strata(fitted), len(fitted.markers)
-    ends = fitted.course.trajectory.ends.astype(np.float32)[..., None, None]
+    ends = fitted.ends[..., None, None]
 
-    def of_few(
-        few: Posterior, normal: np.ndarray, nudge: np.ndarray | None
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def of_few(few: Posterior, normal: np.ndarray, steps: np.ndarray | None) -> Iterator[Piece]:
         wanted = [rows_of[i] for i in few.members]
         rows = np.concatenate(wanted)
         owners = np.repeat(np.arange(len(wanted)), [len(each) for each in wanted])
         if few.lasting is not None:
-            found = residuals(few.course, few.theta, few.subjects, few.effects)
-            steps = lasting_changes(found, few.lasting, few.subjects)
-        nudged = None if nudge is None else _nudged(few, nudge, fitted.theta)
-        for some in batches(len(rows), len(rows) * markers / ROW_CELLS):
+            found = residuals(few.process, few.subjects, few.effects)
+            changes = lasting_changes(found, few.lasting, few.subjects)
+        perturbed = None if steps is None else _perturbed(few, steps, fitted)
+        for some in runs(len(rows), len(rows) * markers / ROW_CELLS):
             owner, when = owners[some], time[rows[some], None]
             draws = _measure(few, owner, when, normal)
-            if nudged:
+            if perturbed:
                 # To first order only: far along a flat direction the curves would bend away.
-                error = (_measure(nudged, owner, when, normal) - draws) / NUDGE
+                error = (_measure(perturbed, owner, when, normal) - draws) / STEP
                 draws = with_error(draws, error, *ends)
             if few.lasting is not None:
-                expected = few.course.expected(few.theta, few.effects.take(owner), when)
-                draws += steps.at(owner, when, expected)
+                expected = few.process.expected(few.effects.take(owner), when)
+                draws += changes.at(owner, when, expected)
             yield rows[some], summary(draws, rows[some])
 
-    def of_block(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
+    def of_block(posterior: Posterior) -> Piece:
         normal = posterior.rng.permuted(np.broadcast_to(strata, (markers, 1, DRAWS)), axis=-1)
-        nudge = _nudge(fitted, posterior.rng) if posterior.response is not None else None
+        steps = _steps(fitted, posterior.rng) if posterior.response is not None else None
         count = len(posterior.members)
-        groups = batches(count, count * markers / SUBJECT_CELLS)
-        pieces = (piece for few in groups for piece in of_few(posterior.take(few), normal, nudge))
+        groups = runs(count, count * markers / SUBJECT_CELLS)
+        pieces = (piece for few in groups for piece in of_few(posterior.take(few), normal, steps))
         rows, found = (np.concatenate(x, axis=-1) for x in zip(*pieces, strict=True))
         return rows, found
 
@@ -113,77 +111,33 @@ def with_error(
 def _strata(fitted: Fitted) -> np.ndarray:
     """Evenly spread normal scores of the noise, which halve the Monte Carlo error.
 
-    Slips take the outermost ranks, so that intervals leave room for them.
+    Outliers take the outermost ranks, so that intervals leave room for them.
     """
-    slips = fitted.course.observation.law(on_lanes(fitted.theta)).get("slips", 0.0)
-    ranks = ((np.arange(DRAWS) + 0.5) / DRAWS - slips / 2) / (1 - slips)
-    return ndtri(ranks.clip(3e-5, 1 - 3e-5)).astype(np.float32)
+    outliers = fitted.process.filter.laws.contamination()
+    ranks = ((np.arange(DRAWS) + 0.5) / DRAWS - outliers / 2) / (1 - outliers)
+    return ndtri(ranks.clip(OUTERMOST, 1 - OUTERMOST)).astype(np.float32)
 
 
-def _nudge(fitted: Fitted, rng: np.random.Generator) -> np.ndarray:
+def _steps(fitted: Fitted, rng: np.random.Generator) -> np.ndarray:
     """A small part of an error in the parameters, for each draw."""
     normal = rng.standard_normal((fitted.root.shape[1], DRAWS), np.float32)
-    return NUDGE * fitted.root.astype(np.float32) @ normal
+    return STEP * fitted.root.astype(np.float32) @ normal
 
 
-def _nudged(posterior: Posterior, nudge: np.ndarray, like: Parameters) -> Posterior:
+def _perturbed(posterior: Posterior, steps: np.ndarray, fitted: Fitted) -> Posterior:
     """Each draw under its own parameters, which its effects follow."""
-    theta = unflatten(flatten(posterior.theta)[:, None, None] + nudge[:, None], like)
-    z = posterior.z + (posterior.response @ nudge).swapaxes(0, 1)
-    return posterior._replace(theta=theta, z=z)
+    z = posterior.z + (posterior.response @ steps).swapaxes(0, 1)
+    return posterior._replace(
+        process=replace(posterior.process, theta=moved(fitted.theta, steps)), z=z
+    )
 
 
 def _measure(
     posterior: Posterior, owner: np.ndarray, time: np.ndarray, normal: np.ndarray
 ) -> np.ndarray:
     """A measurement of `owner` at `time` for each draw."""
-    course, theta, subjects = posterior.course, posterior.theta, posterior.subjects
-    effects = posterior.effects
-    noise, law, belief = course.observation, course.observation.law(theta), None
-    if noise.drift:
-        subjects = course.arrange(subjects)
-        given = (course, law, course.trajectory.path(theta, effects), subjects, owner)
-        earlier = _visits_until(subjects, owner, time)
-        belief = carry(belief_after(*given, earlier, 1), law["drift"], time)
-        if (later := subjects.counts[owner] - earlier).any():
-            future = carry(belief_after(*given, later, -1), law["drift"], time)
-            belief = combine(belief, future, law["drift"])
-    return noise.measure(law, belief, course.expected(theta, effects.take(owner), time), normal)
-
-
-def _visits_until(subjects: Subjects, owner: np.ndarray, time: np.ndarray) -> np.ndarray:
-    earlier = subjects.visits["time"][..., None, :] <= time
-    return np.sum((subjects.owner == owner[:, None]) & earlier, axis=-1)
-
-
-def belief_after(
-    course: Course,
-    law: dict,
-    path: tuple,
-    subjects: Subjects,
-    owner: np.ndarray,
-    taken: np.ndarray,
-    way: int,
-) -> Belief:
-    """The belief about each `owner` after their first (or, backwards, last) `taken` visits.
-
-    `taken` may have a row for each marker.
-    """
-    noise, counts, shape = course.observation, subjects.counts, path[0].shape
-    taken = np.broadcast_to(taken, (shape[0], len(owner)))
-    belief = noise.begin(law, shape[1:], np.zeros((len(counts), 1), np.float32))
-    found = Belief(*(np.broadcast_to(x, shape)[:, owner].copy() for x in belief))
-    for j in range(taken.max(initial=0)):
-        rows = starts(counts) + np.clip(j if way > 0 else counts - 1 - j, 0, counts - 1)
-        visit = {
-            name: x.take(rows, -1, mode="clip")[..., None] for name, x in subjects.visits.items()
-        }
-        belief = carry(belief, law["drift"], visit["time"])
-        belief = noise.update(law, belief, course.trajectory.at(path, visit["time"]), visit)
-        marker, row = np.nonzero(taken == j + 1)
-        for into, x in zip(found, belief, strict=True):
-            into[marker, row] = np.broadcast_to(x, shape)[marker, owner[row]]
-    return found
+    noise, (trajectory, state) = posterior.process.filter, posterior.at(owner, time)
+    return noise.laws.quantile(noise.predictive(state, trajectory.at(time)), normal)
 
 
 def after_last_visit(

@@ -5,11 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from decursus.base.ragged import starts
-from decursus.course.core.density import Course
-from decursus.course.parts.drift import carry
-from decursus.course.parts.effects import Effects
-from decursus.inference.density import Parameters, Subjects
+from decursus.course.core.density import Process
+from decursus.course.parts.records import Effects
+from decursus.inference.density import Subjects
 
 
 class Residuals(NamedTuple):
@@ -43,26 +41,17 @@ class Residuals(NamedTuple):
         return np.mean((near + np.minimum(width / 2, 0.5)).clip(0) ** 2, axis=-1)
 
 
-def residuals(course: Course, theta: Parameters, subjects: Subjects, effects: Effects) -> Residuals:
+def residuals(process: Process, subjects: Subjects, effects: Effects) -> Residuals:
     """For effects that end in the axes (subjects, draws)."""
-    noise, counts = course.observation, subjects.counts
-    visits = {name: x[..., None] for name, x in subjects.visits.items()}
-    law = noise.law(theta)
-    expected = course.expected(theta, effects.take(subjects.owner), visits["time"])
-    active, first = np.argsort(-counts, kind="stable"), starts(counts)
-    belief = noise.begin(law, (len(counts), expected.shape[-1]), np.zeros((len(counts), 1)))
-    found = np.empty((3, *expected.shape))
-    for j in range(counts.max()):
-        active = active[counts[active] > j]
-        rows = first[active] + j
-        visit, here = {name: x[..., rows, :] for name, x in visits.items()}, expected[:, rows]
-        if belief:
-            belief = belief._make(x[..., : len(rows), :] for x in belief)
-            belief = carry(belief, law["drift"], visit["time"])
-        found[:2, :, rows] = noise.calibrated(law, belief, here, visit)
-        belief = noise.update(law, belief, here, visit)
-        found[2][:, rows] = visit["value"] - noise.predictive(law, belief, here)[0]
-    return Residuals(found[0], found[1], found[2], visits["value"] - expected)
+    noise = process.filter
+    found = Residuals(*np.empty((4, *subjects.visits["value"].shape, effects.pace.shape[-1])))
+    for rows, (visit, expected, predictive, state) in noise.run(
+        process.trajectory(effects), subjects
+    ):
+        found.lower[:, rows], found.upper[:, rows] = noise.laws.normal_scores(predictive, visit)
+        found.left[:, rows] = visit["value"] - noise.predictive(state, expected).centre
+        found.off[:, rows] = visit["value"] - expected
+    return found
 
 
 def latest(subjects: Subjects) -> np.ndarray:

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from decursus.base.arrays import Arrays
 from decursus.base.errors import InputError
-from decursus.base.ragged import starts
 from decursus.cohort import Cohort
 from decursus.cohort.cohort import Visits
+from decursus.course.core.assembly import cells
 from decursus.course.core.fitted import Fitted
-from decursus.course.parts.drift import carry
-from decursus.course.parts.effects import Effects
-from decursus.inference.density import Subjects, on_lanes
+from decursus.course.parts.records import Effects, Predictive
+from decursus.inference.density import Subjects
 
 MOST_VALUES = 50_000_000
 
@@ -49,7 +49,7 @@ def scheduled(like: Cohort) -> Cohort:
 
 def simulate(fitted: Fitted, plan: Cohort, seed: int) -> pd.DataFrame:
     """New subjects with the plan's times, gaps and covariates, and their true onset and pace."""
-    rng, subjects = np.random.default_rng(seed), fitted.frame.encode(plan)
+    rng, subjects = np.random.default_rng(seed), fitted.encode(plan)
     effects = draw_effects(fitted, subjects, rng, 1)
     values = np.where(
         np.isnan(plan.values.T), np.nan, observe(fitted, subjects, effects, rng)[..., 0]
@@ -66,36 +66,32 @@ def draw_effects(
     fitted: Fitted, subjects: Subjects, rng: np.random.Generator, copies: int
 ) -> Effects:
     """From the prior, ending in the axes (subjects, copies)."""
-    theta, population = on_lanes(fitted.theta), fitted.course.population
-    traits = {name: x[..., None] for name, x in subjects.traits.items()} | {"blur": np.zeros(())}
-    normal = rng.standard_normal((2 + population.sources, len(subjects.counts), copies))
-    return population.effects(theta, population.draw(theta, normal, traits), traits)
+    process, traits = fitted.process, subjects.by_draw | {"stage_error": np.zeros(())}
+    normal = rng.standard_normal(
+        (2 + fitted.course.population.sources, len(subjects.counts), copies)
+    )
+    return process.subject(process.draw(normal, traits), traits).effects
 
 
 def observe(
     fitted: Fitted, subjects: Subjects, effects: Effects, rng: np.random.Generator
 ) -> np.ndarray:
     """What is recorded at each visit, (markers, visits, copies), in the user's units and order."""
-    course, theta, counts = fitted.course, on_lanes(fitted.theta), subjects.counts
-    noise, law = course.observation, course.observation.law(theta)
-    time, copies = subjects.visits["time"][:, None], effects.pace.shape[-1]
-    expected = course.expected(theta, effects.take(subjects.owner), time)
-    values = np.empty(expected.shape)
-    users_order = [fitted.markers.index(name) for name in fitted.frame.markers]
-    active = np.argsort(-counts, kind="stable")
-    belief = noise.begin(law, (len(active), copies), np.zeros((len(active), 1)))
-    for j in range(counts.max()):
-        active = active[counts[active] > j]
-        rows = starts(counts)[active] + j
-        if belief:
-            belief = belief._make(x[..., : len(rows), :] for x in belief)
-            belief = carry(belief, law["drift"], time[rows])
-        here = expected[:, rows]
-        values[:, rows] = fitted.recorded(
-            noise.measure(law, belief, here, rng.standard_normal(here.shape))
-        )
-        if belief:
-            visit = fitted.frame.cells(values[:, rows][users_order], np.zeros(here.shape))
-            seen = subjects.visits["seen"][:, rows, None]
-            belief = noise.update(law, belief, here, visit | {"seen": seen})
+    process = fitted.process.single() if effects.pace.dtype == np.float32 else fitted.process
+    noise, users_order = (
+        process.filter,
+        [fitted.markers.index(name) for name in fitted.frame.markers],
+    )
+
+    def read(visit: Arrays, predictive: Predictive) -> Arrays:
+        normal = rng.standard_normal(predictive.centre.shape)
+        recorded = fitted.recorded(noise.laws.quantile(predictive, normal))
+        if noise.deviations:  # the filter goes on from what was recorded, as it does in a fit
+            own = cells(fitted.options, fitted.frame, recorded[users_order], np.zeros(normal.shape))
+            visit = visit | own | {"seen": visit["seen"]}
+        return visit | {"recorded": recorded}
+
+    values = np.empty((*subjects.visits["value"].shape, effects.pace.shape[-1]))
+    for rows, step in noise.run(process.trajectory(effects), subjects, read):
+        values[:, rows] = step.visit["recorded"]
     return values

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, ndtr
 
-from decursus.course.core.density import Course
+from decursus.course.core.density import Process
+from decursus.course.core.fitted import Fitted
 from decursus.course.predict.residuals import Residuals, latest, residuals
-from decursus.inference.density import Parameters, Subjects, on_lanes
+from decursus.inference.density import Subjects
 from decursus.inference.rivals import Rivals
 
 # The p-values under which a subject is read again, and under which they are called unusual. The
@@ -43,11 +44,12 @@ class Judgement(NamedTuple):
     unusual: np.ndarray
 
 
-def typicality(course: Course, theta: Parameters, subjects: Subjects, z: np.ndarray) -> np.ndarray:
+def typicality(process: Process, subjects: Subjects, z: np.ndarray) -> np.ndarray:
     """A rough p-value of each subject's values: of all together, or of the oddest one."""
     z, seen = z[..., :: z.shape[-1] // JUDGED], subjects.visits["seen"]
-    distance = course.population.squared_distance(theta, z, _traits(subjects)).mean(axis=-1)
-    found, owner = _residuals(course, theta, subjects, z), subjects.owner
+    drawn = process.subject(z, subjects.by_draw)
+    distance = process.course.population.squared_distance(process.theta, drawn).mean(axis=-1)
+    found, owner = residuals(process, subjects, drawn.effects), subjects.owner
     count, squares = (
         np.bincount(owner, cells.sum(axis=0), len(distance))
         for cells in (seen, seen * found.squares)
@@ -61,31 +63,30 @@ def typicality(course: Course, theta: Parameters, subjects: Subjects, z: np.ndar
     return np.where(count > 0, np.minimum(together, oddest), 1)
 
 
-def beyond_training(course: Course, subjects: Subjects) -> np.ndarray:
+def beyond_training(ends: np.ndarray, subjects: Subjects) -> np.ndarray:
     """How clearly each (marker, visit) cell is a last value beyond the training range, 0 to 1."""
-    low, high = course.trajectory.ends[..., None]
+    low, high = ends[..., None]
     excess = np.maximum(subjects.visits["lower"] - high, low - subjects.visits["upper"])
     return latest(subjects) * np.clip(excess / (BEYOND * (high - low)), 0, 1)
 
 
-def second_reading(
-    course: Course, theta: Parameters, subjects: Subjects, uncharted: np.ndarray
-) -> Rivals:
+def second_reading(fitted: Fitted, subjects: Subjects, uncharted: np.ndarray) -> Rivals:
     """The subjects as possible outsiders, with and without their last values.
 
-    Their `blur` must be zero, which frees the sampler's coordinates from the spreads.
+    Their `stage_error` must be zero, which frees the sampler's coordinates from the spreads.
     """
+    theta = fitted.theta
     wide = theta | {name: theta[name] + np.log(WIDER) for name in ("onset_spread", "pace_spread")}
     widest = wide | {"onset_spread": wide["onset_spread"] + np.log(REMOTE)}
     # Gaussian noise leaves no choice but to follow the values.
-    literal = wide | {name: 0 * theta[name] - x for name, x in (("log_tail", 3), ("slip_odds", 30))}
+    literal = wide | fitted.process.filter.laws.credulous(theta)
     earlier = subjects.visits | {"seen": subjects.visits["seen"] & ~latest(subjects)}
     share = np.where(uncharted, UNCHARTED, OUTSIDERS)
 
     def log_ratio(members: np.ndarray, z: np.ndarray) -> np.ndarray:
-        traits, outside = _traits(subjects.take(members)), share[members, None]
+        traits, outside = subjects.take(members).by_draw, share[members, None]
         near, far, farthest = (
-            course.population.log_density(on_lanes(x), z, traits) for x in (theta, wide, widest)
+            fitted.course.given(x).log_prior(z, traits) for x in (theta, wide, widest)
         )
         far = np.logaddexp(far + np.log1p(-1 / REMOTE), farthest - np.log(REMOTE))
         return np.logaddexp(np.log1p(-outside), np.log(outside) + far - near)
@@ -94,25 +95,23 @@ def second_reading(
 
 
 def judge_readings(
-    course: Course, theta: Parameters, subjects: Subjects, whole: np.ndarray, earlier: np.ndarray
+    process: Process, ends: np.ndarray, subjects: Subjects, whole: np.ndarray, earlier: np.ndarray
 ) -> Judgement:
     """Pool the two readings, as far as the earlier values did not foretell the last."""
     marker, row = np.nonzero(latest(subjects))
-    found = _residuals(course, theta, subjects, earlier)
+    found = residuals(process, subjects, process.subject(earlier, subjects.by_draw).effects)
     off, seen = found.off.mean(axis=-1), subjects.visits["seen"]
     before = np.maximum.accumulate(seen * np.arange(seen.shape[1]), axis=1)[marker, row - 1]
     foretold = off[marker, before] / np.where(off[marker, row], off[marker, row], np.inf)
     doubt, lasting = np.zeros((2, len(seen), len(subjects.counts)))
     cells = marker, subjects.owner[row]
     borne = np.interp(foretold, BORNE_OUT, (0, 1))
-    surprise = found.surprise + UNSEEN * beyond_training(course, subjects)
+    surprise = found.surprise + UNSEEN * beyond_training(ends, subjects)
     doubt[cells] = np.interp(surprise[marker, row] + RUN * borne, DOUBTED, (0, 1))
     lasting[cells] = doubt[cells] * (AS_LASTING + borne * (1 - AS_ERROR - AS_LASTING))
     most = doubt.max(axis=0)
     z = np.where(_first(AS_ERROR * most, whole.shape[-1]), earlier, whole)
-    return Judgement(
-        z, lasting, (most == 1) | (typicality(course, theta, subjects, whole) < UNUSUAL)
-    )
+    return Judgement(z, lasting, (most == 1) | (typicality(process, subjects, whole) < UNUSUAL))
 
 
 class Steps(NamedTuple):
@@ -145,13 +144,3 @@ def lasting_changes(found: Residuals, lasting: np.ndarray, subjects: Subjects) -
 def _first(share: np.ndarray, draws: int) -> np.ndarray:
     """That share of the draws, which are in no order."""
     return np.arange(draws) + 0.5 < share[..., None] * draws
-
-
-def _traits(subjects: Subjects) -> dict[str, np.ndarray]:
-    return {name: x[..., None] for name, x in subjects.traits.items()}
-
-
-def _residuals(course: Course, theta: Parameters, subjects: Subjects, z: np.ndarray) -> Residuals:
-    return residuals(
-        course, theta, subjects, course.population.effects(theta, z, _traits(subjects))
-    )

@@ -6,6 +6,8 @@ from decursus.course.core.fitted import Fitted, Record
 from decursus.course.results import summary
 from decursus.course.results.parameters import parameter_table
 
+SHORT = 30  # rows, which fit a screen
+
 
 def as_html(fitted: Fitted, record: Record | None) -> str:
     """The description and the verdict, with the parameters folded beneath them."""
@@ -20,6 +22,6 @@ def as_html(fitted: Fitted, record: Record | None) -> str:
         f'<p style="border-left: 4px solid {colour}; padding-left: .6em">'
         f"{escape(' '.join(summary.verdict(record)))}</p>"
         f"<p>{escape(' '.join(summary.reading(fitted, table)))}</p>"
-        f"<details{' open' * (len(table) <= 30)}><summary>{len(table)} parameters, "
+        f"<details{' open' if len(table) <= SHORT else ''}><summary>{len(table)} parameters, "
         f"with 95% intervals</summary>{rows}</details></div>"
     )

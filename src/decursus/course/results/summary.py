@@ -6,26 +6,10 @@ import numpy as np
 import pandas as pd
 
 from decursus.course.core.fitted import Fitted, Record
+from decursus.course.parts import PARTS
 from decursus.course.results.parameters import effect_table, parameter_table
 
-NOISE_SHAPE = ("log_tail", "noise_tilt", "noise_bow")
-MEANINGS = {
-    "onset_mean": "Onset: when a subject passes the reference point. Mean and SD over subjects.",
-    "log_pace_sd": "Pace: speed relative to the typical subject's. SD of its logarithm.",
-    "onset": "Effects of one more unit of a covariate, or of entering one unit of time later: on "
-    "onset, on pace (1 is none), and on each marker at onset.",
-    "at_onset": "The reference point: the typical subject's markers at onset.",
-    "rate": "The typical subject's rate of change at onset.",
-    "noise": "SD of a measurement about the subject's own curve, at the marker's median.",
-    "tails": "Weight of the noise's tails: near 0 is Gaussian, and 1 means frequent outliers.",
-    "slips": "Share of values that are gross errors. They count for little.",
-    "drift": "SD of slow deviations from the subject's curve, relative to the fresh noise.",
-    "memory": "Time in which such a deviation fades to 37%.",
-    "source_1": "Sources: independent patterns of being ahead on some markers and behind on "
-    "others. Each row is the effect of one SD at onset.",
-    "tempo_1": "Tempo: how many times faster a subject progresses for one SD of that source, and "
-    "then each marker on top of that.",
-}
+MEANINGS = {name: meaning for part in PARTS for name, meaning in part.meanings.items()}
 
 
 def summary(fitted: Fitted, record: Record | None) -> str:
@@ -41,17 +25,19 @@ def summary(fitted: Fitted, record: Record | None) -> str:
 def describe(fitted: Fitted, record: Record | None) -> list[str]:
     """The model and its data."""
     options, layout = fitted.options, fitted.layout
-    shape = f"{options.curve} curves" if not options.warp else "learned curves"
-    shape += ", joint layers" * bool(options.joint)
-    shape += ", a tempo for each marker" * ("tempo" in fitted.theta)
-    shape += f", {options.layers} {options.kernel} layers" * bool(options.layers)
+    shape: dict[str, str] = {}
+    for part in fitted.course.parts:
+        shape |= part.headline() | shape
+    remarks = [part.remarks(fitted.theta) for part in fitted.course.parts]
     lines = [
-        f"Disease course model ({options.preset}): {shape}, "
-        f"{options.sources} source{'s' * (options.sources != 1)}",
-        "Markers: " + ", ".join(f"{name} ({_kind(fitted, name)})" for name in fitted.markers),
+        f"Disease course model ({options.preset}): {', '.join(shape.values())}, "
+        f"{options.sources} {'source' if options.sources == 1 else 'sources'}",
+        "Markers: "
+        + ", ".join(f"{name} ({_kind(fitted, name, remarks)})" for name in fitted.markers),
         f"Time: {layout.unit} since {layout.origin}",
-        *[f"Covariates: {options.formula}"] * bool(options.formula),
     ]
+    if options.formula:
+        lines.append(f"Covariates: {options.formula}")
     if record:
         lines += [
             f"Data: {record.subjects:,} subjects, {record.visits:,} visits, "
@@ -62,20 +48,18 @@ def describe(fitted: Fitted, record: Record | None) -> list[str]:
     return lines
 
 
-def _kind(fitted: Fitted, marker: str) -> str:
+def _kind(fitted: Fitted, marker: str, remarks: list[dict[int, str]]) -> str:
     """What the fit found a marker to be."""
-    support = fitted.frame.supports[marker]
-    own = {name: x[fitted.axis(marker)] for name, x in fitted.theta.items() if name in NOISE_SHAPE}
+    support, axis = fitted.frame.supports[marker], fitted.axis(marker)
     found = {
         "rises" if fitted.scales[marker].rising else "falls": True,
         f"{len(support.levels)} levels": support.levels,
         f"steps of {support.step:g}": support.step,
         f"floor {support.floor or 0:g}": support.floor is not None,
         f"ceiling {support.ceiling or 0:g}": support.ceiling is not None,
-        "heavy tails": own.get("log_tail", -np.inf) > np.log(0.4),
-        "noise varies with level": max(abs(own.get(k, 0)) for k in NOISE_SHAPE[1:]) > 0.4,
     }
-    return "; ".join(words for words, applies in found.items() if applies)
+    words = [text for text, applies in found.items() if applies]
+    return "; ".join(words + [each[axis] for each in remarks if axis in each])
 
 
 def verdict(record: Record | None) -> list[str]:

@@ -1,36 +1,43 @@
 """The course model for visits that are SPD matrices, such as a tensor or a connectivity matrix."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.linalg import expm, sqrtm
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
+from decursus.base.arrays import Arrays, Tensor
 from decursus.base.errors import InputError, unknown
 from decursus.cohort.markers.trends import within_subjects
 from decursus.course.core.density import Course
 from decursus.course.core.fitted import Doubt
+from decursus.course.fit.priors import first_guess, pose
 from decursus.course.fit.verdict import of_run
-from decursus.course.parts.effects import Effects, Population
-from decursus.course.parts.spd import ExpParallel, TangentNoise, gauge
-from decursus.course.predict.subjects import SIDES, quantiles
-from decursus.course.setting.frame import Clock
-from decursus.course.spd.visits import encode, first_guess, logs, read_times, read_visits, with_blur
+from decursus.course.parts.population import Population
+from decursus.course.parts.records import Effects
+from decursus.course.parts.rows import Quantity
+from decursus.course.parts.scale import NoiseScale
+from decursus.course.parts.sources import Sources
+from decursus.course.parts.spd import ExpParallel, TangentNoise
+from decursus.course.predict.posterior import quantiles
+from decursus.course.predict.subjects import DRAWS, interval_columns
+from decursus.course.results.parameters import tabulate
+from decursus.course.setting.frame import TimeScale
+from decursus.course.spd.visits import encode, logs, read_times, read_visits, tangent_moments
 from decursus.geometry.mean import frechet_mean
 from decursus.geometry.spd import SPD
-from decursus.inference.blocks import Part, join, one_blas_thread
+from decursus.inference.blocks import join, one_blas_thread
 from decursus.inference.curvature import inverse_root
-from decursus.inference.density import Parameters, Subjects, flatten, on_lanes, unflatten
+from decursus.inference.delta import perturbed
 from decursus.inference.information import uncertainty
 from decursus.inference.pilot import pilot_sample, with_everyone
 from decursus.inference.posterior import over_posteriors
-from decursus.inference.problem import Problem
 from decursus.inference.saem import maximise
 
-DRAWS = 512
 MANY = 100  # parameters, from which measuring the information again would take most of the time
 MOST_SOURCES = 12  # the sampler starts from a cloud with more points than effects
 
@@ -57,8 +64,8 @@ class SPDCourse:
     """
 
     root: np.ndarray
-    clock: Clock
-    theta: Parameters
+    clock: TimeScale
+    theta: Arrays
     errors: np.ndarray
     doubts: tuple[Doubt, ...]
 
@@ -75,53 +82,46 @@ class SPDCourse:
     @property
     def parameters(self) -> pd.DataFrame:
         """Estimates, standard errors and 95% intervals. `speed` is distance per unit of time."""
+        theta, unit = perturbed(self.theta, self.errors), self.clock.unit
+        rows = [
+            Quantity("onset_mean", self.clock.inverse(theta["onset"])),
+            Quantity("onset_sd", unit * np.exp(theta["onset_spread"]), positive=True),
+            Quantity("log_pace_sd", np.exp(theta["pace_spread"]), positive=True),
+            Quantity("speed", np.linalg.norm(theta["velocity"], axis=0) / unit, positive=True),
+            Quantity("noise", np.exp(theta["log_noise"]), positive=True),
+        ]
+        return tabulate(rows).drop(columns="unit")
 
-        def summary(vector: np.ndarray) -> np.ndarray:
-            theta, unit = unflatten(vector, self.theta), np.log(self.clock.unit)
-            speed = np.log(np.linalg.norm(theta["velocity"])) - unit
-            spreads = [
-                theta["onset_spread"] + unit,
-                theta["pace_spread"],
-                speed,
-                theta["log_noise"],
-            ]
-            return np.array([self.clock.inverse(theta["onset"]), *spreads])
-
-        vector = flatten(self.theta)
-        centre = summary(vector)
-        changes = [summary(vector + 1e-3 * e) - centre for e in self.errors.T]
-        se = np.linalg.norm(changes, axis=0) / 1e-3 if changes else np.full(len(centre), np.nan)
-        table = centre + ndtri(0.975) * np.outer([0, -1, 1], se)
-        table[:, 1:] = np.exp(table[:, 1:])
-        se[1:] *= table[0, 1:]
-        names = pd.Index(
-            ["onset_mean", "onset_sd", "log_pace_sd", "speed", "noise"], name="parameter"
-        )
-        return pd.DataFrame(
-            {"estimate": table[0], "se": se, "lower": table[1], "upper": table[2]}, names
-        )
-
-    def typical(self, time: Any) -> np.ndarray:
+    def typical(self, time: ArrayLike) -> np.ndarray:
         """The typical subject's matrices at these times, (times, n, n)."""
         stage = self.clock.forward(read_times(time))[:, None]
         factor = self._factor(stage, np.zeros((self.sources, *stage.shape)))[:, 0]
         return factor @ factor.mT
 
     def subjects(
-        self, y: Any, subject: Any, time: Any, *, level: float = 0.9, seed: int = 0
+        self,
+        y: ArrayLike,
+        subject: ArrayLike,
+        time: ArrayLike,
+        *,
+        level: float = 0.9,
+        seed: int = 0,
     ) -> pd.DataFrame:
         """The posterior onset and pace of old or new subjects, from their visits."""
         ids, effects = self._posterior(y, subject, time, seed)
         onset = self.clock.inverse(effects.time_at(self.theta["onset"]))
-        columns = {"subject": ids}
-        for name, draws in {"onset": onset, "pace": effects.pace}.items():
-            columns |= {
-                name + side: x for side, x in zip(SIDES, quantiles(draws, level), strict=True)
-            }
-        return pd.DataFrame(columns)
+        found = {"onset": quantiles(onset, level), "pace": quantiles(effects.pace, level)}
+        return pd.DataFrame({"subject": ids} | interval_columns(found))
 
     def forecast(
-        self, y: Any, subject: Any, time: Any, *, at: Any, level: float = 0.9, seed: int = 0
+        self,
+        y: ArrayLike,
+        subject: ArrayLike,
+        time: ArrayLike,
+        *,
+        at: pd.DataFrame | ArrayLike,
+        level: float = 0.9,
+        seed: int = 0,
     ) -> MatrixForecast:
         """Matrices at other times, given subjects' visits. `at` holds (subject, time) pairs."""
         ids, effects = self._posterior(y, subject, time, seed)
@@ -131,13 +131,10 @@ class SPDCourse:
         who, when = ids.get_indexer(at.iloc[:, 0]), self.clock.forward(read_times(at.iloc[:, 1]))
         if (who < 0).any():
             raise unknown("subject with visits", at.iloc[np.argmax(who < 0), 0], ids)
-        stage, sources = (
-            effects.stage[who] + effects.pace[who] * when[:, None],
-            effects.sources[:, who],
-        )
-        centre = self._factor(*(np.median(x, axis=-1, keepdims=True) for x in (stage, sources)))[
-            :, 0
-        ]
+        own = effects.take(who)
+        stage, sources = own.stage + own.pace * when[:, None], own.sources
+        medians = (np.median(x, axis=-1, keepdims=True) for x in (stage, sources))
+        centre = self._factor(*medians)[:, 0]
         normal = np.random.default_rng(seed).normal(size=(DRAWS, *self.root.shape))
         noise = expm(np.exp(self.theta["log_noise"]) * (normal + normal.mT) / 2)
         limits = []
@@ -149,23 +146,25 @@ class SPDCourse:
 
     def _factor(self, stage: np.ndarray, sources: np.ndarray) -> np.ndarray:
         """G, (rows, draws, n, n), such that the expected matrix is G Gᵀ in the user's units."""
-        effects = Effects(stage, np.zeros_like(stage), sources, np.zeros((0, 1, 1)))
-        white = _expected(_course(self.theta), on_lanes(self.theta), effects)
+        white = _expected(_course(self.sources), self.theta, stage, sources)
         return self.root @ np.linalg.inv(np.moveaxis(np.array(white, float), -1, 1))
 
-    def _posterior(self, y: Any, subject: Any, time: Any, seed: int) -> tuple[pd.Index, Effects]:
-        visits, course = read_visits(y, subject, time), _course(self.theta)
-        subjects = with_blur(encode(visits, self.root, self.clock), self.theta)
-        pieces = over_posteriors(_keep, course, self.theta, subjects, draws=DRAWS, seed=seed)
-        z = join(*map(list, zip(*pieces, strict=True))).swapaxes(1, 2)
-        traits = {name: trait[..., None] for name, trait in subjects.traits.items()}
-        return visits.ids, course.population.effects(on_lanes(self.theta), z, traits)
+    def _posterior(
+        self, y: ArrayLike, subject: ArrayLike, time: ArrayLike, seed: int
+    ) -> tuple[pd.Index, Effects]:
+        visits, course = read_visits(y, subject, time), _course(self.sources)
+        subjects = course.with_stage_error(encode(visits, self.root, self.clock), self.theta)
+        pieces = over_posteriors(
+            lambda batch, z, *_: (batch, z.mT), course, self.theta, subjects, draws=DRAWS, seed=seed
+        )
+        z = join(*map(list, zip(*pieces, strict=True))).mT
+        return visits.ids, course.given(self.theta).subject(z, subjects.by_draw).effects
 
 
 def fit_spd_course(
-    y: Any,
-    subject: Any,
-    time: Any,
+    y: ArrayLike,
+    subject: ArrayLike,
+    time: ArrayLike,
     *,
     sources: int | None = None,
     iterations: int = 400,
@@ -185,48 +184,35 @@ def fit_spd_course(
     if len(set(followed)) < 3:
         raise InputError("A course needs at least three subjects with scans at two times.")
     root = sqrtm(frechet_mean(space, visits.values))
-    clock = Clock(centre=visits.time.mean(), unit=visits.time.std())
+    clock = TimeScale(centre=visits.time.mean(), unit=visits.time.std())
     subjects = encode(visits, root, clock)
     x = logs(subjects)
-    _, z, _ = within_subjects(subjects.owner, subjects.visits["time"], x)
+    velocity, z, _ = within_subjects(subjects.owner, subjects.visits["time"], x)
     if not np.any(np.abs(z) > 0):
         raise InputError(
             "The matrices never change within a subject, so there is no course to fit."
         )
-    start = first_guess(subjects, x, sources)
-    subjects, rng = with_blur(subjects, start), np.random.default_rng(seed)
-    problem = _pose(pilot_sample(subjects, rng), start, x)
+    moments = tangent_moments(subjects, x, velocity, sources)
+    course, rng = _course(moments.mixing.shape[1]), np.random.default_rng(seed)
+    start = first_guess(course, moments)
+    subjects = course.with_stage_error(subjects, start)
+    problem = pose(course, pilot_sample(subjects, rng), moments)
     with one_blas_thread():
-        ascent = maximise(problem, start, rng, iterations=iterations)
-        ascent = with_everyone(ascent, subjects, rng, iterations=iterations)
+        solution = maximise(problem, start, rng, iterations=iterations)
+        solution = with_everyone(solution, subjects, rng, iterations=iterations)
         # With few subjects for its parameters, the fit has already measured the information.
         measured = problem.is_scarce and problem.free > MANY
-        errors = inverse_root(ascent.curvature) if measured else uncertainty(ascent).root
-    changes = 2 * ndtr(-np.abs(z).max()) < 0.05 / space.dim
-    doubts = (*[_NO_CHANGE] * (not changes), *of_run(ascent, saddle=not errors.size))
-    return SPDCourse(root, clock, ascent.theta, errors, doubts)
+        errors = inverse_root(solution.curvature) if measured else uncertainty(solution).root
+    doubts = of_run(solution, saddle=not errors.size)
+    if 2 * ndtr(-np.abs(z).max()) >= 0.05 / space.dim:
+        doubts.insert(0, _NO_CHANGE)
+    return SPDCourse(root, clock, solution.theta, errors, tuple(doubts))
 
 
-def _course(theta: Parameters) -> Course:
-    return Course(Population(theta["mixing"].shape[1]), ExpParallel(), TangentNoise())
-
-
-def _pose(subjects: Subjects, start: Parameters, x: np.ndarray) -> Problem:
-    """Under a prior about the first guess that is wide for the spread of the matrices."""
-    wide = dict.fromkeys(
-        ["level", "velocity", "mixing"], 3 * np.sqrt(np.mean(np.sum(x**2, axis=1)))
-    )
-    scale = flatten(
-        {name: np.full_like(value, wide.get(name, 3.0)) for name, value in start.items()}
-    )
-    centre = flatten(start | {"mixing": 0 * start["mixing"]})
-    return Problem(_course(start), subjects, centre, np.diag(scale**-2.0), gauge, scale)
-
-
-def _keep(part: Part, z: np.ndarray, *_: Any) -> tuple[Part, np.ndarray]:
-    return part, z.swapaxes(1, 2)
+def _course(sources: int) -> Course:
+    return Course((Population(sources), ExpParallel(), Sources(), NoiseScale(), TangentNoise()))
 
 
 @jax.jit
-def _expected(course: Course, theta: Parameters, effects: Effects) -> Any:
-    return course.expected(theta, effects, 0.0)
+def _expected(course: Course, theta: Arrays, stage: Tensor, sources: Tensor) -> Tensor:
+    return course.given(theta).expected(Effects(stage, 0.0, sources, None), 0.0)

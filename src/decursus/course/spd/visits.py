@@ -1,18 +1,24 @@
 """SPD-valued visits in the model's own units, and a first guess from them."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from decursus.base.errors import InputError
-from decursus.cohort.markers.trends import subject_means, within_subjects
-from decursus.course.setting.frame import Clock
+from decursus.cohort.markers.trends import subject_means
+from decursus.course.core.assembly import visiting
+from decursus.course.fit.start import intercepts, moments
+from decursus.course.parts.records import Moments
+from decursus.course.setting.frame import TimeScale
 from decursus.geometry.space import precision
 from decursus.geometry.spd import SPD
-from decursus.inference.density import Parameters, Subjects
+from decursus.inference.density import Subjects
 
-MOST_SOURCES = 8  # that are chosen unasked
+MOST_CHOSEN = 8  # sources, unless more are asked for
+CLEARLY = 1.2  # times the greatest variance that noise alone gives, by Marchenko and Pastur
+LEAST_NOISE = 1e-4  # under which single precision is the noise
 
 
 class Visits(NamedTuple):
@@ -24,7 +30,7 @@ class Visits(NamedTuple):
     values: np.ndarray
 
 
-def read_visits(y: Any, subject: Any, time: Any) -> Visits:
+def read_visits(y: ArrayLike, subject: ArrayLike, time: ArrayLike) -> Visits:
     """Check the arguments, and drop the visits whose matrix has a NaN."""
     y = np.asarray(y, float)
     if y.ndim != 3 or y.shape[1] != y.shape[2] or not y.size:
@@ -37,15 +43,16 @@ def read_visits(y: Any, subject: Any, time: Any) -> Visits:
     with precision(y.dtype):
         faults = SPD(y.shape[1]).faults(y.transpose(1, 2, 0))
     faults = {"without a subject": owner < 0, "infinite": np.isinf(y).any(axis=(1, 2)), **faults}
-    for fault, wrong in faults.items():
-        if (found := np.asarray(wrong) & (seen | (owner < 0))).any():
-            raise InputError(f"Scan {found.argmax()} is {fault}.")
+    wrong = np.array(list(faults.values())) & (seen | (owner < 0))
+    if wrong.any():
+        fault, scan = np.argwhere(wrong)[0]
+        raise InputError(f"Scan {scan} is {list(faults)[fault]}.")
     order = np.lexsort((time, owner))
     order = order[seen[order]]
     return Visits(ids, owner[order], time[order], y[order])
 
 
-def read_times(time: Any) -> np.ndarray:
+def read_times(time: ArrayLike) -> np.ndarray:
     """Finite numbers."""
     time = np.atleast_1d(time)
     if time.dtype.kind not in "fiu":
@@ -55,25 +62,15 @@ def read_times(time: Any) -> np.ndarray:
     return time.astype(float)
 
 
-def encode(visits: Visits, root: np.ndarray, clock: Clock) -> Subjects:
+def encode(visits: Visits, root: np.ndarray, clock: TimeScale) -> Subjects:
     """The arrays that the log density reads. The matrix `root @ root` becomes the identity."""
     if visits.values.shape[1:] != root.shape:
         raise InputError(f"The model is for {root.shape} matrices, not {visits.values.shape[1:]}.")
-    white, time = np.linalg.inv(root), clock.forward(visits.time)
-    counts = np.bincount(visits.owner, minlength=len(visits.ids))
-    traits = {
-        "pivot": np.bincount(visits.owner, time, len(counts)) / counts.clip(1),
-        "regressors": np.zeros((0, len(counts))),
-    }
+    white, count = np.linalg.inv(root), len(visits.ids)
     values = (white @ visits.values @ white).transpose(1, 2, 0)
-    return Subjects(counts, traits, {"time": time, "value": values})
-
-
-def with_blur(subjects: Subjects, theta: Parameters) -> Subjects:
-    """Add the error of each subject's stage, which the sampler's coordinates adapt to."""
-    sharpness = np.linalg.norm(theta["velocity"]) * np.exp(-theta["log_noise"])
-    blur = (subjects.counts * sharpness**2 + 0.01) ** -0.5
-    return subjects._replace(traits=subjects.traits | {"blur": blur})
+    cells = {"value": values, "seen": np.ones((1, len(visits.time)))}
+    traits = {"regressors": np.zeros((0, count))}
+    return visiting(visits.owner, count, clock.forward(visits.time), cells, traits)
 
 
 def logs(subjects: Subjects) -> np.ndarray:
@@ -84,41 +81,24 @@ def logs(subjects: Subjects) -> np.ndarray:
         return np.array(space.chart(space.pack(values.transpose(2, 0, 1)))).T
 
 
-def first_guess(subjects: Subjects, x: np.ndarray, sources: int | None) -> Parameters:
-    """Moments of the `logs` x. Without `sources`, take the directions that stand out from noise."""
-    owner, time, dim = subjects.owner, subjects.visits["time"], x.shape[1]
-    counts = subjects.counts[subjects.counts > 0]
-    velocity = within_subjects(owner, time, x).slope
+def tangent_moments(
+    subjects: Subjects, x: np.ndarray, velocity: np.ndarray, sources: int | None
+) -> Moments:
+    """Of the `logs` x. Without `sources`, take the directions that stand out from noise."""
+    owner, counts, dim = subjects.owner, subjects.counts[subjects.counts > 0], x.shape[1]
     heading = velocity / np.linalg.norm(velocity)
-    flat = x - np.outer(time, velocity)
-    means = subject_means(owner, flat)
-    within, means = flat - means[owner], means[~np.isnan(means[:, 0])]
-    # Along the course, differences in pace would count as noise.
-    scatter = within - np.outer(within @ heading, heading) * (dim > 1)
-    noise = np.sqrt(np.sum(scatter**2) / ((len(x) - len(means)) * max(dim - 1, 1))).clip(1e-4)
-
-    level = means.mean(axis=0)
-    ahead = (means - level) @ heading
-    across = means - level - np.outer(ahead, heading)
-    variances, axes = np.linalg.eigh(across.T @ across / len(across))
+    within = (
+        x - np.outer(subjects.visits["time"], velocity) - intercepts(subjects, x, velocity)[owner]
+    )
+    if dim > 1:  # along the course, differences in pace would count as noise
+        within = within - np.outer(within @ heading, heading)
+    freedom = (len(x) - len(counts)) * max(dim - 1, 1)
+    noise = np.sqrt(np.sum(within**2) / freedom).clip(LEAST_NOISE)
     if sources is None:
-        # The greatest variance that noise alone gives, by Marchenko and Pastur, with a margin.
-        edge = noise**2 * np.mean(1 / counts) * (1 + np.sqrt(dim / len(means))) ** 2
-        # Not from `across`, into which the error of the heading leaks differences in stage.
+        edge = CLEARLY * noise**2 * np.mean(1 / counts) * (1 + np.sqrt(dim / len(counts))) ** 2
+        # Not from the intercepts, into which the error of the heading leaks differences in stage.
         spread = np.atleast_2d(np.cov(subject_means(owner, x)[np.unique(owner)].T, bias=True))
-        clear = np.sum(np.linalg.eigvalsh(spread) > 1.2 * edge)
-        clear -= heading @ spread @ heading > 1.2 * edge
-        sources = int(np.clip(clear, 0, min(MOST_SOURCES, dim - 1)))
-    mixing = (axes * np.sqrt(variances.clip(noise**2 / 10)))[:, ::-1][:, :sources]
-    guess = {
-        "level": level,
-        "velocity": velocity,
-        "mixing": mixing,
-        "log_noise": np.log(noise),
-        "onset": 0.0,
-        "onset_spread": np.log(np.clip(ahead.std() / np.linalg.norm(velocity), 0.05, 20)),
-        "pace_spread": np.log(0.3),
-        "onset_by": [],
-        "pace_by": [],
-    }
-    return {name: np.array(value, float) for name, value in guess.items()}
+        clear = np.sum(np.linalg.eigvalsh(spread) > edge) - (heading @ spread @ heading > edge)
+        sources = int(np.clip(clear, 0, min(MOST_CHOSEN, dim - 1)))
+    reach = np.sqrt(np.mean(np.sum(x**2, axis=1)))
+    return moments(subjects, x, velocity, noise, sources)._replace(reach=reach)

@@ -17,7 +17,7 @@ from decursus.course.core.fitted import Fitted
 from decursus.course.fitting import fit
 from decursus.course.model import Model
 from decursus.course.predict.forecast import summarise_draws
-from decursus.course.predict.subjects import in_order, quantiles
+from decursus.course.predict.posterior import in_order, quantiles
 from decursus.studies.adni import scores
 from decursus.studies.adni.reading import MARKERS, Records, read_records
 from decursus.studies.adni.times import YEAR, keys_of

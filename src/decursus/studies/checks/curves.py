@@ -1,17 +1,19 @@
 """The numbers behind figures of the typical course. `since` is the time since onset."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtri
 
 from decursus.course.core.fitted import Fitted
-from decursus.course.predict.subjects import in_order, quantiles
-from decursus.course.results.parameters import NUDGE
-from decursus.inference.density import flatten, on_lanes, unflatten
+from decursus.course.parts.records import TYPICAL
+from decursus.course.predict.posterior import in_order, quantiles
+from decursus.course.results.parameters import Z_95
+from decursus.inference.delta import perturbed, standard_error
 from decursus.studies.checks.logistic import logistic_regression
 
 DRAWS = 500
-Z_95 = ndtri(0.975)
 
 
 def stage_at(fitted: Fitted, since: np.ndarray) -> np.ndarray:
@@ -26,22 +28,20 @@ def shown(fitted: Fitted, scaled: np.ndarray, extremes: np.ndarray | None = None
 
 def confidence_band(fitted: Fitted, since: np.ndarray) -> np.ndarray:
     """The typical course and its pointwise 95% band, (3, markers, times), by the delta method."""
-    curves = _nudged(fitted, since)
-    reach = Z_95 * _error(curves)
+    curves = _perturbed(fitted, since)
+    reach = Z_95 * np.nan_to_num(standard_error(curves))
     ends = curves[..., :1] + reach[..., None] * np.array([0, -1, 1])
     return in_order(shown(fitted, ends).transpose(2, 0, 1))
 
 
 def measurement_band(fitted: Fitted, since: np.ndarray) -> np.ndarray:
     """Median and 90% range of the measurements of subjects at one stage, (3, markers, times)."""
-    course, theta = fitted.course, on_lanes(fitted.theta)
-    sources, noise = course.population.sources, course.observation
+    sources, noise = fitted.course.population.sources, fitted.process.filter
     strata = np.tile(ndtri((np.arange(DRAWS) + 0.5) / DRAWS), (sources + len(fitted.markers), 1, 1))
     normal = np.random.default_rng(0).permuted(strata, axis=-1)
-    effects = fitted.nobody()._replace(sources=normal[:sources])
-    expected, law = course.expected(theta, effects, stage_at(fitted, since)), noise.law(theta)
-    unknown = noise.begin(law, (1, 1), np.zeros((1, 1)))
-    draws = noise.measure(law, unknown, expected, normal[sources:])
+    effects = TYPICAL._replace(sources=normal[:sources])
+    expected = fitted.process.expected(effects, stage_at(fitted, since))
+    draws = noise.laws.quantile(noise.marginal(expected), normal[sources:])
     return in_order(shown(fitted, quantiles(draws, 0.9)).swapaxes(0, 1))
 
 
@@ -51,7 +51,7 @@ def order_of_change(fitted: Fitted, since: np.ndarray) -> pd.DataFrame:
     `se` is the error of the half-way time relative to the markers' mean, since an error that they
     share cannot change their order. The earliest marker comes first. One that is flat is left out.
     """
-    moved = np.abs(np.diff(shown(fitted, _nudged(fitted, since)), axis=1))
+    moved = np.abs(np.diff(shown(fitted, _perturbed(fitted, since)), axis=1))
     changing = (moved.sum(axis=1) > 0).all(axis=-1)
     moved = moved[changing]
     made = np.cumsum(moved, axis=1)
@@ -66,7 +66,7 @@ def order_of_change(fitted: Fitted, since: np.ndarray) -> pd.DataFrame:
         "quarter": passing(0.25)[:, 0],
         "half": half[:, 0],
         "three_quarters": passing(0.75)[:, 0],
-        "se": _error(half - half.sum(axis=0) / max(len(half), 1)),
+        "se": np.nan_to_num(standard_error(half - half.sum(axis=0) / max(len(half), 1))),
     }
     names = pd.Index(fitted.markers, name="marker")[changing]
     return pd.DataFrame(columns, names).sort_values("half", kind="stable")
@@ -81,16 +81,10 @@ def closest_logistic(fitted: Fitted, since: np.ndarray) -> np.ndarray:
     return shown(fitted, expit(lines @ design.T))
 
 
-def _nudged(fitted: Fitted, since: np.ndarray) -> np.ndarray:
-    """The typical course, and then with each error nudged: (markers, times, 1 + errors).
+def _perturbed(fitted: Fitted, since: np.ndarray) -> np.ndarray:
+    """The typical course at `perturbed` parameters, which lie on the last axis.
 
     The stages stay fixed. The curve is far better known than the point on it that is called onset.
     """
-    nudges = NUDGE * np.hstack([np.zeros((len(fitted.root), 1)), fitted.root])
-    theta = unflatten((flatten(fitted.theta)[:, None] + nudges)[:, None], fitted.theta)
-    return fitted.typical(stage_at(fitted, since), theta)
-
-
-def _error(nudged: np.ndarray) -> np.ndarray:
-    changes = nudged[..., 1:] - nudged[..., :1]
-    return np.linalg.norm(changes, axis=-1) / NUDGE
+    process = replace(fitted.process, theta=perturbed(fitted.theta, fitted.root))
+    return process.expected(TYPICAL, stage_at(fitted, since))

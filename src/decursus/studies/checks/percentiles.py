@@ -1,6 +1,6 @@
 """Whether a model could have made a table: a visual predictive check, and calibrated residuals."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import compress
 from typing import NamedTuple
 
@@ -13,12 +13,12 @@ from decursus.base.ragged import starts
 from decursus.cohort import Cohort
 from decursus.course.core.fitted import Fitted
 from decursus.course.model import History, Model
-from decursus.course.parts.effects import Effects
+from decursus.course.parts.records import Effects
 from decursus.course.predict.residuals import residuals
 from decursus.course.predict.simulation import draw_effects, observe
-from decursus.course.predict.subjects import place, single
+from decursus.course.predict.subjects import place
 from decursus.inference.blocks import in_parallel
-from decursus.inference.density import Subjects, on_lanes
+from decursus.inference.density import Subjects
 from decursus.studies.checks.dropout import with_dropout
 
 PERCENTILES = (10, 50, 90)
@@ -96,11 +96,11 @@ def predictive_check(
 def predictive(fitted: Fitted, cohort: Cohort, *, dropout: bool = True, seed: int = 0) -> Check:
     """`predictive_check`, of a cohort that the model has read."""
     cohort = cohort.take(_subsample(cohort, seed))
-    subjects, fast = fitted.frame.encode(cohort), replace(fitted, theta=single(fitted.theta))
+    subjects = fitted.encode(cohort)
 
     def simulate(copies: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         effects = draw_effects(fitted, subjects, rng, len(copies))
-        return observe(fast, subjects, Effects(*(x.astype(np.float32) for x in effects)), rng)
+        return observe(fitted, subjects, Effects(*(x.astype(np.float32) for x in effects)), rng)
 
     batches, rng = np.array_split(np.arange(COPIES), 4), np.random.default_rng([seed, 2])
     copies = np.concatenate(in_parallel(simulate, batches, rng.spawn(len(batches))), axis=-1)
@@ -131,7 +131,7 @@ def residual(fitted: Fitted, cohort: Cohort, draw: np.ndarray, seed: int = 0) ->
     """`residual_check`, of a cohort that the model has read, with its `Placement.draw`."""
     rows = _subsample(cohort, seed)
     cohort, drawn = cohort.take(rows), draw[:, np.unique(cohort.subject[rows]), None]
-    subjects, rng = fitted.frame.encode(cohort), np.random.default_rng([seed, 3])
+    subjects, rng = fitted.encode(cohort), np.random.default_rng([seed, 3])
     effects = Effects(drawn[0], drawn[1], drawn[2:], subjects.traits["regressors"][..., None])
     scores = _normal_scores(fitted, subjects, effects, rng)
     effects = effects.take(subjects.owner)
@@ -196,7 +196,7 @@ def _normal_scores(
     fitted: Fitted, subjects: Subjects, effects: Effects, rng: np.random.Generator
 ) -> np.ndarray:
     """Of each value given the earlier ones, (markers, visits)."""
-    lower, upper, *_ = residuals(fitted.course, on_lanes(fitted.theta), subjects, effects)
+    lower, upper, *_ = residuals(fitted.process, subjects, effects)
     return np.where(subjects.visits["seen"], normal_between(lower, upper, rng)[..., 0], np.nan)
 
 

@@ -12,10 +12,10 @@ from decursus.base.errors import InputError, unknown, within
 from decursus.base.progress import progress
 from decursus.cohort import Cohort
 from decursus.cohort.formulas import estimable, learn_covariates, with_known_levels
+from decursus.course.fit.presets import PRESETS, resolve
 from decursus.course.fitting import fit
 from decursus.course.model import Model
 from decursus.course.predict import forecast
-from decursus.course.setting.options import PRESETS, resolve
 from decursus.studies.evaluation import scoring
 from decursus.studies.evaluation.baselines import BASELINES
 from decursus.studies.evaluation.experiments import folds_of, split_visits

@@ -7,9 +7,7 @@ import pandas as pd
 
 from decursus.cohort import Cohort
 from decursus.course.core.fitted import Fitted
-from decursus.course.parts.drift import carry
-from decursus.course.predict.forecast import belief_after
-from decursus.course.predict.subjects import Posterior, quantiles, summarise_posteriors
+from decursus.course.predict.posterior import Posterior, quantiles, summarise_posteriors
 
 MEASURES = 3  # at baseline, at the end untreated, and at the end treated
 
@@ -69,26 +67,19 @@ def _measurements(
     The baseline is measured afresh. Otherwise the ranking would favour whoever was lucky at their
     last visit, and their return to the mean would pass for a decline that a treatment can slow.
     """
-    course, noise = posterior.course, posterior.course.observation
-    law, path = (
-        noise.law(posterior.theta),
-        course.trajectory.path(posterior.theta, posterior.effects),
-    )
+    noise = posterior.process.filter
     # Mirrored pairs cancel the noise from a candidate's mean, so that it cannot shuffle the ranks.
     *lanes, draws = posterior.z.shape[1:]
     half = posterior.rng.standard_normal((2, *lanes, draws // 2), np.float32)
     first, second = np.concatenate([half, -half], axis=-1)
 
-    expected, belief = course.trajectory.at(path, start), None
-    if noise.drift:
-        subjects, everyone = course.arrange(posterior.subjects), np.arange(len(posterior.members))
-        belief = belief_after(course, law, path, subjects, everyone, subjects.counts, 1)
-        belief = carry(belief, law["drift"], start)
-    baseline = noise.measure(law, belief, expected, first)
-    if belief:
-        visit = dict.fromkeys(("value", "lower", "upper"), baseline) | {"seen": np.float32(1)}
-        belief = carry(noise.update(law, belief, expected, visit), law["drift"], end)
+    trajectory, state = posterior.at(np.arange(len(posterior.members)), start)
+    predictive = noise.predictive(state, trajectory.at(start))
+    baseline = noise.laws.quantile(predictive, first)
+    visit = dict.fromkeys(("value", "lower", "upper"), baseline) | {"seen": np.float32(1)}
+    state = noise.predict(noise.update(state, predictive, visit), end)
     ends = (
-        noise.measure(law, belief, course.trajectory.at(path, t), second) for t in (end, slowed)
+        noise.laws.quantile(noise.predictive(state, trajectory.at(t)), second)
+        for t in (end, slowed)
     )
     return np.stack([baseline, *ends], axis=1)

@@ -1,0 +1,57 @@
+"""Presets, which are only sets of defaults, and the user's choices over them."""
+
+from pydantic import ValidationError
+
+from decursus.base.errors import InputError, check_choice, first_problem
+from decursus.cohort import Cohort
+from decursus.cohort.formulas import additive
+from decursus.course.core.assembly import check_names
+from decursus.course.parts import SWITCHED
+from decursus.course.setting.options import Options
+
+MOST_CHOSEN = 6  # sources, unless more are asked for: each is a dimension of every posterior
+MOST_FOR_GRID = 6  # markers: with more, a grid has too many nodes near the data
+# Learned curves and noise cost 25 parameters a marker. Few subjects cannot settle hundreds.
+MANY_MARKERS, SUBJECTS_A_MARKER = 6, 5
+
+SPARING: dict[str, object] = {"clip": False, "discrete": True, "uncertainty": True}
+PRESETS: dict[str, dict[str, object]] = {
+    "dcm": {},
+    "bending": {"layers": 6},
+    "auto": SPARING
+    | {"curve": "linear", "sources": None, "recruitment": None}
+    | {switch: None if part.on_trial else True for switch, part in SWITCHED.items()},
+}
+
+
+def resolve(preset: str, given: dict[str, object], cohort: Cohort) -> Options:
+    """The user's choices over the preset's. `None` leaves a choice to the preset."""
+    check_choice("preset", preset, PRESETS)
+    for name in given:
+        check_choice("option", name, [*Options.model_fields, *SWITCHED])
+    layout, markers = cohort.layout, len(cohort.markers)
+    defaults = dict.fromkeys(SWITCHED, False) | {
+        "preset": preset,
+        "sources": min(markers - 1, round(markers**0.5), MOST_CHOSEN),
+        "control": "grid" if markers <= MOST_FOR_GRID else "subsample",
+        "formula": additive(layout.covariates),
+    }
+    scarce = markers > MANY_MARKERS and len(cohort.ids) < SUBJECTS_A_MARKER * markers
+    defaults |= SPARING if preset == "auto" and scarce else PRESETS[preset]
+    chosen = {name: value for name, value in given.items() if value is not None}
+    try:
+        options = Options.model_validate(defaults | chosen)
+    except ValidationError as error:
+        raise InputError(f"Option {first_problem(error)}") from None
+    if (options.sources or 0) >= markers:
+        raise InputError(
+            f"With {markers} marker(s) there is room for {markers - 1} source(s), since one "
+            f"direction belongs to the course itself. Lower sources={options.sources}."
+        )
+    for switch, part in SWITCHED.items():
+        if refusal := part.refusal(markers):
+            if options.wants(switch):
+                raise InputError(f"{refusal} Set {switch}=False.")
+            options = options.but(**{switch: False})
+    check_names(options, layout.markers)
+    return options

@@ -1,0 +1,47 @@
+"""The course of a table's markers before any link: a straight line."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+import numpy as np
+
+from decursus.base.arrays import Arrays, Tensor, namespace
+from decursus.course.parts.kinds import Curve, Path, part
+from decursus.course.parts.records import Moments, Parameter
+from decursus.course.parts.rows import Estimates, Quantity
+
+TYPICAL_SLOPE = 0.2  # of the links together, of which the plain one is 0.25 at its steepest
+
+
+@part
+class Line(Curve):
+    """level + shift + speed × stage, for each marker."""
+
+    meanings: ClassVar = {
+        "at_onset": "The reference point: the typical subject's markers at onset.",
+        "rate": "The typical subject's rate of change at onset.",
+    }
+
+    def parameters(self, moments: Moments) -> dict[str, Parameter]:
+        return {
+            "level": Parameter(moments.level, sd=5, logged=False),
+            "log_speed": Parameter(np.log(moments.velocity)),
+        }
+
+    def velocity(self, theta: Arrays) -> Tensor:
+        return namespace(theta["log_speed"]).exp(theta["log_speed"])
+
+    def path(self, theta: Arrays, shift: Tensor) -> Path:
+        return theta["level"] + shift, self.velocity(theta)
+
+    def at(self, path: Path, stage: Tensor) -> Tensor:
+        position, velocity = path
+        return position + velocity * stage
+
+    def precision(self, theta: Arrays, seen: np.ndarray) -> np.ndarray:
+        return (TYPICAL_SLOPE * np.exp(theta["log_speed"] - theta["log_noise"])) ** 2 @ seen
+
+    def rows(self, fit: Estimates) -> Iterator[Quantity]:
+        rates = fit.response("stage", np.ones(())) / fit.frame.clock.unit
+        yield from fit.by_marker("at_onset", fit.at_onset())
+        yield from fit.by_marker("rate", rates, per=fit.layout.unit)

@@ -1,0 +1,105 @@
+"""What parts are handed, and what they hand back.
+
+Arrays of the model end in two axes, such as (chains, subjects), over which formulas broadcast.
+Markers, sources or regressors lie on the axis before those.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from decursus.base.arrays import Arrays, Tensor, namespace
+
+LOG_ROOT_2PI = 0.5 * float(np.log(2 * np.pi))
+VAGUE = 3.0  # a prior SD that matters only where the data say nothing, since θ is of order one
+
+
+class Moments(NamedTuple):
+    """Rough estimates from the data, for a fit to start from. They also give each part its sizes.
+
+    `spacing` is the usual time between visits, and `reach` the size of the course's coordinates.
+    """
+
+    level: np.ndarray
+    velocity: np.ndarray
+    mixing: np.ndarray
+    onset_by: np.ndarray
+    onset_sd: float
+    noise: np.ndarray
+    spacing: float = 1.0
+    reach: float = 1.0
+
+
+class Parameter(NamedTuple):
+    """Where an array of parameters starts, and its Gaussian prior, by default about that start.
+
+    With a `ridge`, each row of the array has that precision, at a strength that the fit learns.
+    """
+
+    start: Tensor
+    sd: float = VAGUE
+    mean: float | None = None
+    ridge: np.ndarray | None = None
+    logged: bool = True  # a logarithm or the like, so that a large value means a damaged file
+
+
+class Effects(NamedTuple):
+    """A subject's place on the course: at time t their stage is `stage + pace * t`."""
+
+    stage: Tensor
+    pace: Tensor
+    sources: Tensor
+    regressors: Tensor
+
+    def take(self, subjects: np.ndarray) -> Effects:
+        """Of some subjects, where arrays end in (subjects, draws)."""
+        return Effects(*(x[..., subjects, :] for x in self))
+
+    def time_at(self, stage: Tensor) -> Tensor:
+        """When the subject passes a stage."""
+        return (stage - self.stage) / self.pace
+
+
+# Of the typical subject, whose stage is their time.
+TYPICAL = Effects(np.zeros(()), np.ones(()), np.zeros((1, 1, 1)), np.zeros((1, 1, 1)))
+
+
+class Means(NamedTuple):
+    """What a subject's sources and regressors add to the mean of their onset and log pace."""
+
+    onset: Tensor = 0.0
+    log_pace: Tensor = 0.0
+
+
+class Subject(NamedTuple):
+    """All that a term of the density may know of a subject.
+
+    z is their effects in the sampler's coordinates. `expected(time)` gives their noise-free
+    markers.
+    """
+
+    z: Tensor
+    traits: Arrays
+    means: Means
+    effects: Effects
+    expected: Callable[[Tensor], Tensor]
+
+
+class Predictive(NamedTuple):
+    """Where a measurement is expected given the earlier ones, and the log of its scale."""
+
+    centre: Tensor
+    log_scale: Tensor
+
+    def residuals(self, *values: Tensor) -> list[Tensor]:
+        """The values, standardised."""
+        sharpness = namespace(self.log_scale).exp(-self.log_scale)
+        return [(value - self.centre) * sharpness for value in values]
+
+
+class Innovation(NamedTuple):
+    """What a visit says of its standardised noise: the mean, and the share of variance resolved."""
+
+    mean: Tensor
+    reliability: Tensor = np.float32(1)

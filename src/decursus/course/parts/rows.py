@@ -1,0 +1,65 @@
+"""How a part puts its parameters in plain words and the table's units."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from decursus.base.arrays import Arrays, Tensor
+from decursus.cohort import Layout
+from decursus.course.parts.records import TYPICAL, Effects, Means
+from decursus.course.setting.frame import Frame
+
+STEP = 1e-3  # of an effect, for the derivative along it
+
+
+class Quantity(NamedTuple):
+    """A row of the parameters' table, at each of several θ. A positive one is judged on logs."""
+
+    name: str
+    values: Tensor
+    unit: str = ""
+    positive: bool = False
+
+
+class Estimates(NamedTuple):
+    """A fit, as a part sees it when it writes its rows. The last axis holds several θ."""
+
+    layout: Layout
+    frame: Frame
+    theta: Arrays
+    velocity: Tensor
+    stage: Tensor  # the one that is called onset
+    axes: np.ndarray  # the principal sources, as unit vectors
+    means: Callable[[Tensor, Tensor], Means]  # given sources and regressors
+    expected: Callable[[Effects, Tensor], Tensor]  # at a time
+    noise_sd: Callable[[np.ndarray], np.ndarray]  # of a measurement about its expected value
+
+    def at_onset(self, effects: Effects = TYPICAL) -> np.ndarray:
+        """The markers, each in its own unit."""
+        scaled = zip(self.frame.markers, self.expected(effects, self.stage), strict=True)
+        return np.array([self.frame.scales[name].inverse(x) for name, x in scaled])
+
+    def response(self, effect: Literal["stage", "sources", "regressors"], axis: Tensor) -> Tensor:
+        """Their derivative along one of the typical subject's effects."""
+        up, down = (self.at_onset(TYPICAL._replace(**{effect: h * axis})) for h in (STEP, -STEP))
+        return (up - down) / (2 * STEP)
+
+    def by_marker(
+        self,
+        kind: str,
+        values: Tensor,
+        unit: str = "",
+        *,
+        per: str = "",
+        of: str = "",
+        positive: bool = False,
+        only: Sequence[int] = (),
+    ) -> Iterator[Quantity]:
+        """The rows kind[marker] or kind[of, marker], by default in each marker's own unit."""
+        names = self.frame.markers
+        rows = dict(zip([names[axis] for axis in only] or names, values, strict=True))
+        for marker in (name for name in self.layout.markers if name in rows):
+            own = unit or self.layout.unit_of(marker)
+            name = f"{kind}[{of}, {marker}]" if of else f"{kind}[{marker}]"
+            yield Quantity(name, rows[marker], f"{own} / {per}" if per else own, positive)
