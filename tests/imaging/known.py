@@ -86,13 +86,13 @@ def write_plane(path, moved):
     return save(path, -moved[:, :, None, None], PLANE, 1007)
 
 
-def plane_study(folder, *, frame="total", heads=0.0, seed=0):
-    """2-D warps of 16 subjects × 3 visits, whose centre shrinks. Returns the table and truth."""
+def plane_study(folder, *, subjects=16, frame="total", heads=0.0, seed=0):
+    """2-D warps of 3 visits a subject, whose centre shrinks. Returns the table and truth."""
     rng, rows = np.random.default_rng(seed), []
     folder.mkdir(exist_ok=True)
     truth = pd.DataFrame({"pace": np.exp(rng.normal(0, 0.25, 16)), "onset": rng.normal(70, 3, 16)})
     weight = np.cos(np.pi / 2 * np.clip(np.linalg.norm(POINTS, axis=-1) / 12 - 0.7, 0, 1)) ** 2
-    for number, (pace, onset) in enumerate(truth.to_numpy()):
+    for number, (pace, onset) in enumerate(truth.to_numpy()[:subjects]):
         ages = (rng.normal(68, 1) + 2 * np.arange(3)).round(2)
         strains = -0.01 * pace * (ages - onset)
         strains -= {"total": 0, "template": strains.mean(), "baseline": strains[0]}[frame]

@@ -7,18 +7,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from imaging.known import POINTS, plane_study, write_plane
+from imaging.known import POINTS, write_plane
 
 from decursus import InputError, imaging
 from decursus.base.files import RECORD
 from decursus.report.brain import render_brain_report
-
-
-@pytest.fixture
-def table(tmp_path):
-    table = plane_study(tmp_path / "warps")[0]
-    pd.read_csv(table).head(12).to_csv(table, index=False)
-    return table
 
 
 @pytest.fixture

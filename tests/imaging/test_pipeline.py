@@ -1,8 +1,10 @@
 """From simulated 2-D scans, through registration, to maps and the report."""
 
 import re
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -18,8 +20,12 @@ from decursus.imaging import phantom
 from decursus.imaging.core.grids import Grid
 from decursus.imaging.demo import recovery
 from decursus.imaging.io.nifti import to_image
+from decursus.imaging.runtime import keys
+from decursus.report.brain import render_brain_report
 
 NAUGHTY = "=1+1 <b>$x$</b>"
+STORED = Path(__file__).with_name("stored")
+AS_STORED = {"group": "group", "covariates": ["site"], "permutations": 999}
 
 
 def run(*words):
@@ -118,6 +124,40 @@ def test_family_wise_p_does_not_depend_on_the_chunks(folder, compared):
     chunked = imaging.fit(folder / "register", folder / "chunked", smooth=6, chunk=300)
     options = {"group": "group", "covariates": ["sex"], "permutations": 999}
     assert_same_maps(maps(imaging.compare(chunked, folder / "again", **options)), maps(compared))
+
+
+@pytest.fixture
+def release(tmp_path):
+    """A fit and a comparison that the first release, commit f7d7966, saved.
+
+    It fitted `plane_study`, listed under /study and grouped by true pace, with `smooth=3` and a
+    mask of 46 voxels, and compared it with `AS_STORED`. maps.npz is how it read both folders, and
+    compared.npz is that comparison of the fit by commit 4862107. The design is that of `compared`,
+    whose compiled tests it shares.
+    """
+    shutil.unpack_archive(STORED / "release.tar.gz", tmp_path)
+    return tmp_path
+
+
+def test_folders_of_the_first_release_open_whole_and_are_not_made_again(release, monkeypatch):
+    steps = [imaging.Results.open(release / step) for step in ("fit", "compare")]
+    found = {f"{step.folder.name}/{name}": x for step in steps for name, x in maps(step).items()}
+    assert_same_maps(found, dict(np.load(STORED / "maps.npz")))
+    assert "<h2>Change" in render_brain_report(steps[1])
+
+    monkeypatch.setattr(keys, "_versions", lambda: ("0.1.0.dev0", "1.12.1"))
+    executor = Serial()
+    again = imaging.compare(release / "fit", release / "compare", **AS_STORED, executor=executor)
+    assert (again.record["key"], executor.tasks) == (steps[1].record["key"], [])
+
+
+def test_a_fit_of_the_first_release_compares_as_it_did(release):
+    found = maps(imaging.compare(release / "fit", release / "anew", **AS_STORED))
+    expected = dict(np.load(STORED / "compared.npz"))
+    assert found.keys() == expected.keys()
+    for name, values in expected.items():
+        # Rounding may move one of the 1,000 relabellings across the observed statistic.
+        assert_allclose(found[name], values, rtol=1e-4, atol=2e-3, err_msg=name)
 
 
 @pytest.mark.slow
