@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 from tensors import tensor_study
 
 from decursus import manifold
-from decursus.geometry.columns import fold
 from decursus.manifold.core.inputs import read_visits
 
 slow = partial(pytest.param, marks=pytest.mark.slow)
@@ -19,17 +18,26 @@ VISITS = [3, 1, 2, 14, 3, 3, 2, 7, 3, 3]
 def test_folding_keeps_each_scan_with_its_subject_and_leaves_few_gaps(seed):
     rng = np.random.default_rng(seed)
     owner = rng.permutation(np.repeat(np.arange(30), 1 + rng.pareto(1.0, 30).astype(int)))
-    folded, columns = fold(read_visits(owner, len(owner)).rows)
+    columns = read_visits(owner, len(owner)).columns
+    folded = columns.members
     whose = np.asarray(columns.by_column(np.arange(30)[:, None]))[:, 0]
     assert sorted(folded[folded >= 0]) == list(range(len(owner)))
     assert ((owner[folded] == whose) | (folded < 0)).all()
     assert folded.size < 2.5 * len(owner)
 
 
+def effects_of_directions(y, subject, time):
+    """A sphere is curved too, and compiles in a third of the time."""
+    directions = y[..., [0, 0, 1], [0, 1, 1]]
+    directions /= np.linalg.norm(directions, axis=-1, keepdims=True)
+    return manifold.subject_effects(directions, subject, time, space=manifold.Sphere(3))
+
+
 @pytest.mark.parametrize(
     "fit",
     [
-        manifold.subject_effects,
+        effects_of_directions,
+        slow(manifold.subject_effects),
         slow(manifold.fit_nonlinear_mixed),
         slow(partial(manifold.fit_nonlinear_mixed, shrinkage=False)),
         slow(partial(manifold.fit_linear_mixed, random_slopes=True)),

@@ -17,8 +17,8 @@ def namespace(*arrays: Tensor) -> Any:
 
 
 def total(x: Tensor) -> Tensor:
-    """The sum over the leading axis. Short sums are written out, so that XLA fuses them."""
-    if 0 < len(x) <= SHORT:
+    """The sum over the leading axis. Lists and short sums are written out, for XLA to fuse."""
+    if isinstance(x, list) or 0 < len(x) <= SHORT:
         return sum(x[1:], x[0])
     return x.sum(axis=0)
 

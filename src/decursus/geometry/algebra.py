@@ -1,24 +1,18 @@
 """Tiny vectors and matrices on the leading axes, written out: batched LAPACK would cost far more.
 
-Sums, products and the inverse keep NumPy arrays in NumPy. The trailing axes must broadcast.
+`dot`, `product` and `inverse` keep NumPy arrays in NumPy. The trailing axes must broadcast.
 """
-
-from functools import reduce
-from operator import add
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
-from decursus.base.arrays import SHORT, Tensor, namespace
+from decursus.base.arrays import SHORT, Tensor, namespace, total
 
 
 def dot(a: Tensor, b: Tensor) -> Tensor:
-    """Σ_k a[k] b[k]. Short sums and lists are written out, so that XLA makes one loop of them."""
-    if len(a) > SHORT and not isinstance(a, list):
-        return (a * b).sum(axis=0)
-    return reduce(add, [u * v for u, v in zip(a, b, strict=True)])
+    """Σ_k a[k] b[k]. Short sums are written out, so that XLA makes one loop of them."""
+    return total(a * b if len(a) > SHORT else [u * v for u, v in zip(a, b, strict=True)])
 
 
 def square(a: Tensor) -> Tensor:
@@ -47,6 +41,11 @@ def ratio(top: Tensor, bottom: Tensor) -> Tensor:
     return top * jnp.where(bottom > 0, 1 / bottom, 0)
 
 
+def rounding(like: Tensor) -> Tensor:
+    """The relative error that a few operations on such an array may leave."""
+    return 8 * np.finfo(like.dtype).eps
+
+
 def product(a: Tensor, b: Tensor) -> Tensor:
     """A B."""
     if len(b) > SHORT:
@@ -57,12 +56,6 @@ def product(a: Tensor, b: Tensor) -> Tensor:
 def gram(a: Tensor, b: Tensor) -> Tensor:
     """Aᵀ B."""
     return dot(a[:, :, None], b[:, None])
-
-
-def outer(a: Tensor) -> Tensor:
-    """A Aᵀ."""
-    columns = [a[:, k] for k in range(a.shape[1])]
-    return dot([column[:, None] for column in columns], columns)
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
@@ -84,11 +77,11 @@ def diagonal(matrix: Tensor) -> Tensor:
 def inverse(matrix: Tensor) -> Tensor:
     """Of a Gram or covariance matrix, by sweeping. A column that earlier ones explain gets 0."""
     xp = namespace(matrix)
-    rounding = 64 * xp.finfo(matrix.dtype).eps * diagonal(matrix)
+    floor = 8 * rounding(matrix) * diagonal(matrix)
     for k, unit in enumerate(eye(matrix)):
         pivot, column = matrix[k, k], matrix[k] * (1 - unit) - unit
         kept = matrix * ((1 - unit) * (1 - unit[:, None]))
-        matrix = kept - column * column[:, None] * xp.where(pivot > rounding[k], 1 / pivot, 0)
+        matrix = kept - column * column[:, None] * xp.where(pivot > floor[k], 1 / pivot, 0)
     return -matrix
 
 
@@ -120,12 +113,7 @@ def pick(array: Tensor, index: np.ndarray) -> Tensor:
     """`array[index]`, without the checks that would be compiled for it."""
     if isinstance(array, np.ndarray):
         return array[index]
-    rest = tuple(range(1, array.ndim))
-    axes = lax.GatherDimensionNumbers(tuple(k + index.ndim - 1 for k in rest), (0,), (0,))
-    shape = (1, *array.shape[1:])
-    return lax.gather(
-        array, index[..., None].astype(np.int32), axes, shape, mode="promise_in_bounds"
-    )
+    return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def constants(values: Tensor, like: Tensor) -> np.ndarray:

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from decursus.base.arrays import Tensor
+from decursus.base.ragged import owners, ranks
 
 WORTHWHILE = 0.8  # of the work: a smaller saving would go on adding columns up
 
@@ -13,9 +14,11 @@ WORTHWHILE = 0.8  # of the work: a smaller saving would go on adding columns up
 class Columns(NamedTuple):
     """Each group has its own column. `spill` names the group of each further one, if there are any.
 
-    Groups and columns lie on the last axis but one.
+    `members` is (height, columns), with −1 for nobody. In arrays of values, groups and columns lie
+    on the last axis but one.
     """
 
+    members: Tensor = None
     spill: Tensor = None
 
     def by_group(self, sums: Tensor) -> Tensor:
@@ -35,15 +38,15 @@ class Columns(NamedTuple):
 UNFOLDED = Columns()
 
 
-def fold(members: np.ndarray) -> tuple[np.ndarray, Columns]:
-    """Cut the columns of (members, groups), which end in −1 for nobody, to the cheapest height."""
-    counts, heights = np.sum(members >= 0, axis=0), 1 + np.arange(len(members))
+def fold(counts: np.ndarray, order: np.ndarray) -> Columns:
+    """Cut ragged groups, whose members are listed in `order`, to the cheapest height."""
+    heights = 1 + np.arange(counts.max())
     # A column costs about one member more than its height.
     work = (heights + 1) * np.ceil(counts / heights[:, None]).sum(axis=1)
-    if work.min() > WORTHWHILE * work[-1]:
-        return members, UNFOLDED
-    height = int(heights[work.argmin()])
-    padded = np.pad(members, ((0, -len(members) % height), (0, 0)), constant_values=-1)
-    pieces = np.hstack(np.split(padded, len(padded) // height))
-    used = np.flatnonzero(pieces[0] >= 0)
-    return pieces[:, used], Columns((used[len(counts) :] % len(counts)).astype(np.int32))
+    height = heights[work.argmin() if work.min() <= WORTHWHILE * work[-1] else -1]
+    piece, row = np.divmod(ranks(counts), height)
+    used, column = np.unique(piece * len(counts) + owners(counts), return_inverse=True)
+    members = np.full((height, len(used)), -1, np.int32)
+    members[row, column] = order
+    spill = (used[len(counts) :] % len(counts)).astype(np.int32)
+    return Columns(members, spill if len(spill) else None)

@@ -4,9 +4,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # loads `optimize`, which is slow to import, only when it is used
 
 from decursus.base.arrays import Tensor, namespace, total
 from decursus.geometry.algebra import matmul
+
+PIECE = 500  # points at a time, each of which may be near hundreds of nodes
+FEATURES = 5000  # points whose kernel values are held at once
+CANDIDATES = 20_000  # points to choose control points from: more would cover no better
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,7 @@ def grid_near(points: np.ndarray, width: float, limit: int) -> np.ndarray | None
     dropped as soon as they are too far, so the grid is never enumerated.
     """
     found = np.empty((0, points.shape[1]))
-    for scaled in np.array_split(points / width, 1 + len(points) // 500):
+    for scaled in np.array_split(points / width, 1 + len(points) // PIECE):
         nodes, distance, owner = scaled[:, :0], np.zeros(len(scaled)), np.arange(len(scaled))
         for coordinate in scaled.T:
             owner = np.tile(owner, 2)
@@ -58,7 +63,7 @@ def grid_near(points: np.ndarray, width: float, limit: int) -> np.ndarray | None
 def subsample(points: np.ndarray, width: float, count: int) -> np.ndarray:
     """Up to `count` points that cover the rest, snapped to a grid so that none is anyone's data."""
     step = width * min(1, 2 / np.sqrt(points.shape[1]))  # snapping moves a point by under `width`
-    nodes = np.unique(np.round(points[:: 1 + len(points) // 20_000] / step), axis=0) * step
+    nodes = np.unique(np.round(points[:: 1 + len(points) // CANDIDATES] / step), axis=0) * step
     distance, chosen = -np.linalg.norm(nodes - nodes.mean(axis=0), axis=1), []
     for _ in range(min(count, len(nodes))):
         chosen.append(distance.argmax())
@@ -88,20 +93,23 @@ def fit_field(
     ridge regression for each coordinate, whose shared multiplier is the root of one equation.
     """
     values, axes = np.linalg.eigh(kernel(centres, centres.T))
-    kept = values > 1e-9 * values[-1]
+    kept = values > 1e-9 * values[-1]  # the rest is rounding
     basis = axes[:, kept] / np.sqrt(values[kept])
     size = (len(points), basis.shape[1])
     gram, moment = np.zeros((*size, size[1])), np.zeros(size)
-    for rows in np.array_split(np.arange(points.shape[1]), 1 + points.shape[1] // 5000):
+    for rows in np.array_split(np.arange(points.shape[1]), 1 + points.shape[1] // FEATURES):
         features = basis.T @ kernel(centres, points[:, rows])
         gram += np.array([features * w @ features.T for w in importance[:, rows]])
         moment += (importance * residuals)[:, rows] @ features.T
     spectrum, turns = np.linalg.eigh(gram)
     spectrum, pull = spectrum.clip(0), np.einsum("kij,ki->kj", turns, moment)
-    low, high = 1e-12 * spectrum.max(), np.linalg.norm(pull) / norm + 1e-12 * spectrum.max()
-    for _ in range(50):
-        middle = np.sqrt(low * high)
-        too_large = np.linalg.norm(pull / (spectrum + middle)) > norm
-        low, high = (middle, high) if too_large else (low, middle)
-    weights = basis @ np.einsum("kij,kj->ik", turns, pull / (spectrum + high))
-    return Field(weights, float(np.sum(spectrum / (spectrum + high))))
+
+    def excess(log_ridge: float) -> float:
+        return float(np.linalg.norm(pull / (spectrum + np.exp(log_ridge)))) - norm
+
+    ridge = 1e-12 * spectrum.max()  # no less, since rounding blurs the spectrum
+    if excess(np.log(ridge)) > 0:
+        bracket = np.log([ridge, 2 * np.linalg.norm(pull) / norm])
+        ridge = np.exp(scipy.optimize.brentq(excess, *bracket, xtol=1e-14))
+    weights = basis @ np.einsum("kij,kj->ik", turns, pull / (spectrum + ridge))
+    return Field(weights, float(np.sum(spectrum / (spectrum + ridge))))

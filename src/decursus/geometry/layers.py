@@ -12,6 +12,7 @@ from decursus.geometry.algebra import matmul
 from decursus.geometry.kernels import Kernel
 
 POINTS = 512  # at a time in NumPy, so that their kernel values stay in the cache
+ITERATIONS, SETTLED = 1000, 1e-13  # enough for a contraction of 0.97 to come down to rounding
 
 
 @register_dataclass
@@ -45,9 +46,9 @@ class Layers:
         x = y.reshape(len(y), -1)
         for weights in self.weights[::-1]:
             target = x
-            for _ in range(1000):
+            for _ in range(ITERATIONS):
                 x, previous = target - self._field(weights, x), x
-                if not np.abs(x - previous).max() > 1e-13:
+                if not np.abs(x - previous).max() > SETTLED:
                     break
         return x.reshape(y.shape)
 

@@ -1,20 +1,20 @@
 """The Fréchet mean."""
 
 import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from decursus.base.arrays import Tensor
+from decursus.base.arrays import SHORT, Tensor
 from decursus.base.errors import InputError
 from decursus.geometry.algebra import add_up, constants, dot, square
 from decursus.geometry.columns import UNFOLDED, Columns
 from decursus.geometry.space import Space, precision, working_type
 
-ITERATIONS = 200
+ITERATIONS = 200  # a cap: only points with no clear mean come near it
 ROUNDING = 0.03  # the most that single precision can leave of the pull, on the worst matrices
 
 
@@ -29,7 +29,7 @@ class Mean(NamedTuple):
 
 def average(values: Tensor, shares: Tensor, columns: Columns = UNFOLDED) -> Tensor:
     """The weighted sum over axis 1, which holds the points of one mean."""
-    if len(shares) <= 8:
+    if len(shares) <= SHORT:
         return columns.by_group(dot([values[:, k] for k in range(len(shares))], shares))
     return columns.by_group(add_up(values * shares, 1))
 
@@ -47,7 +47,7 @@ def descend(
     Each mean stops by itself, so that none depends on the others in its batch.
     """
 
-    def step(state: tuple[Any, Tensor, Mean]) -> tuple[Any, Tensor, Mean]:
+    def step(state: tuple[Tensor, Tensor, Mean]) -> tuple[Tensor, Tensor, Mean]:
         count, before, (at, _, _, done) = state
         slid = space.slide(-columns.by_column(at)[:, None], points)
         logs = space.chart(slid)
@@ -72,8 +72,10 @@ def descend(
     )[2]
 
 
-def locate(space: Space, points: Tensor, shares: Tensor, tolerance: float) -> Mean:
-    """`descend`, from the plain average."""
+def locate(space: Space, points: Tensor, weights: Tensor, tolerance: float) -> Mean:
+    """`descend`, from the plain average. Where no point has weight, all count alike."""
+    whole = add_up(weights, 0)
+    shares = jnp.where(whole > 0, weights / whole, 1 / len(weights))
     return descend(space, points, shares, space.chart(average(points, shares)), tolerance)
 
 
@@ -109,6 +111,5 @@ def _mean(space: Space, points: Tensor, weights: Tensor) -> tuple[Tensor, Tensor
     weights = present * weights.reshape(-1, *[1] * (present.ndim - 1))
     some = weights.any(axis=0)
     packed = jnp.where(present & some, packed, constants(space.origin, packed))
-    shares = jnp.where(some, weights / weights.sum(axis=0), 1 / len(weights))
-    mean = locate(space, packed, shares, 1e-6 if points.dtype == np.float32 else 1e-12)
+    mean = locate(space, packed, weights, 1e-6 if points.dtype == np.float32 else 1e-12)
     return space.unpack(jnp.where(some, space.point(mean.at), jnp.nan)), mean.converged & some

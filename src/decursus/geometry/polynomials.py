@@ -4,10 +4,8 @@ A fit differentiates millions of matrices, and an eigendecomposition of a 12 × 
 as a hundred products. Arrays are (chains, n, n, subjects), so a chain's matrices stay in cache.
 """
 
-from functools import cache, reduce
+from functools import cache
 from math import factorial
-from operator import add
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +13,8 @@ import numpy as np
 from jax import lax
 from numpy.polynomial import Chebyshev, Polynomial
 
-from decursus.base.arrays import Tensor
-from decursus.geometry.algebra import add_up, dot, stored
+from decursus.base.arrays import Tensor, total
+from decursus.geometry.algebra import add_up, dot, matmul, stored
 
 NEAR = (0.47, 2.12)  # eigenvalues for which polynomials stand in for log
 
@@ -29,7 +27,7 @@ def times(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _multiply(a: Tensor, b: Tensor) -> Tensor:
-    return stored(reduce(add, [a[:, :, k, None] * b[:, None, k] for k in range(b.shape[1])]))
+    return stored(total([a[:, :, k, None] * b[:, None, k] for k in range(b.shape[1])]))
 
 
 def _pull_back(factors: tuple[Tensor, Tensor], g: Tensor) -> tuple[Tensor, Tensor]:
@@ -71,12 +69,10 @@ def _log_square(s: Tensor) -> tuple[Tensor, Tensor]:
     # Chebyshev's T₄ lies within ±1 on that range, and grows fast outside it.
     near = _norm_square(8 * (of[3] - of[1]) + _identity(s)) <= s.shape[1] + 0.01
 
-    def mend() -> Any:
+    def mend() -> tuple[Tensor, Tensor]:
         values, vectors = jnp.linalg.eigh(jnp.moveaxis(s, -1, 1))
         logs = jnp.log(values)
-        exact = jnp.matmul(
-            vectors * (2 * logs / values)[..., None, :], vectors.mT, precision="highest"
-        )
+        exact = matmul(vectors * (2 * logs / values)[..., None, :], vectors.mT)
         mended = jnp.where(near[:, None, None], slope, jnp.moveaxis(exact, 1, -1))
         return jnp.where(near, series[0], (logs**2).sum(axis=-1)), mended
 
@@ -87,7 +83,7 @@ log_square.defvjp(_log_square, lambda slope, g: (g[:, None, None] * slope,))
 
 
 @cache
-def _interpolants() -> list[Any]:
+def _interpolants() -> list[list[float]]:
     functions = (np.log, lambda x: 2 * np.log(x) / x)
     fits = (Chebyshev.interpolate(f, 12, NEAR).convert(NEAR, Polynomial) for f in functions)
     return [fit.coef.tolist() for fit in fits]

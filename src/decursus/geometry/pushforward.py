@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-STEP = 1e-6
+STEP = 1e-6  # near the cube root of ε, where a central difference errs least
 
 
 @dataclass(frozen=True)

@@ -11,16 +11,15 @@ for a whole packed array, with tables of constants in place of separate formulas
 from functools import cache, reduce
 from itertools import combinations
 from math import factorial, isqrt
-from operator import add
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from decursus.base.arrays import Tensor
+from decursus.base.arrays import Tensor, total
 from decursus.geometry.algebra import constants, dot, pick, stored
 
-ROUND = 0.1
+ROUND = 0.1  # det(I + X) from which on no eigenvalue lies outside the range of `_gauss`
 
 
 def size(packed: Tensor) -> int:
@@ -40,22 +39,6 @@ def places(n: int) -> np.ndarray:
     table = np.zeros((n, n), int)
     table[rows, columns] = table[columns, rows] = np.arange(len(rows))
     return table
-
-
-def sandwich(outer: Tensor, inner: Tensor) -> Tensor:
-    """S Y S."""
-    s, y = _rows(outer), _rows(inner)
-    pairs = zip(*positions(len(s)), strict=True)
-    return jnp.stack([dot([dot(s[i], row) for row in y], s[j]) for i, j in pairs])
-
-
-def is_definite(packed: Tensor) -> Tensor:
-    """Whether every pivot of Gaussian elimination is positive."""
-    a, definite = _rows(packed), True
-    while a:
-        definite &= a[0][0] > 0
-        a = [[row[j] - row[0] / a[0][0] * a[0][j] for j in range(1, len(a))] for row in a[1:]]
-    return definite
 
 
 def expm(packed: Tensor) -> Tensor:
@@ -85,7 +68,7 @@ def log_series(packed: Tensor) -> tuple[Tensor, Tensor]:
     ((1 − p u²) I − u X + u² X²) / (1 − p u² + q u³), and the trace comes from the determinant.
     """
     n = size(packed)
-    mean = reduce(add, list(packed)[:n]) / n
+    mean = total(list(packed)[:n]) / n
     x = packed * (1 / mean) - identity(packed)
     _, p, q = _invariants([entry * (1 / mean) for entry in packed])
     p, q = stored(p), stored(q)
@@ -155,7 +138,7 @@ def _taylor(degree: int) -> list[list[list[float]]]:
 def _reciprocals(terms: list[Tensor]) -> Tensor:
     """Σ 1/term, three at a time over a common denominator, since divisions are slow."""
     triples = zip(terms[::3], terms[1::3], terms[2::3], strict=True)
-    return reduce(add, [(a * b + (a + b) * c) / (a * b * c) for a, b, c in triples])
+    return total([(a * b + (a + b) * c) / (a * b * c) for a, b, c in triples])
 
 
 def _horner(coefficients: list[Tensor], x: Tensor) -> Tensor:
@@ -174,7 +157,7 @@ def _gauss(count: int) -> list[tuple[float, float]]:
 
 def _invariants(packed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The mean eigenvalue, and p and q of what is left without it."""
-    a = _rows(packed)
+    a = entries(packed)
     if len(a) == 2:
         p = (a[0][0] - a[1][1]) ** 2 / 4 + a[0][1] ** 2
         return (a[0][0] + a[1][1]) / 2, p, jnp.zeros_like(p)
@@ -198,6 +181,7 @@ def identity(like: Tensor) -> np.ndarray:
     return constants(np.arange(len(like)) < size(like), like)
 
 
-def _rows(packed: Tensor) -> list[list[Tensor]]:
-    entries = list(packed)
-    return [[entries[k] for k in row] for row in places(size(packed))]
+def entries(packed: Tensor) -> list[list[Tensor]]:
+    """The matrix as a list of rows."""
+    each = list(packed)
+    return [[each[k] for k in row] for row in places(size(packed))]

@@ -21,10 +21,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from decursus.base.arrays import Tensor, namespace
+from decursus.base.arrays import Tensor, namespace, total
 from decursus.base.errors import InputError
 from decursus.base.runtime import check_not_forked
 from decursus.geometry.algebra import dot, length
+
+TOLERANCE = 1e-4  # how far off a space a point may lie, as one stored with few digits does
 
 
 def working_type(*arrays: Tensor) -> np.dtype:
@@ -123,9 +125,10 @@ class Space(ABC):
 
     def first_fault(self, array: np.ndarray) -> str | None:
         """As in "[2, 0] is not symmetric", for (..., *shape). NaN is a gap, and no fault."""
-        for name, wrong in jax.device_get(_faults(self, array)).items():
-            if wrong.any():
-                return f"{np.argwhere(wrong)[0].tolist() or ''} is {name}"
+        gap, faults = jax.device_get(_compiled_faults(self, array))
+        for name, wrong in faults.items():
+            if len(places := np.argwhere(wrong & ~gap)):
+                return f"{places[0].tolist() or ''} is {name}"
         return None
 
     def pack(self, array: Tensor) -> Tensor:
@@ -186,10 +189,13 @@ class Space(ABC):
         return self.slide(along, vector)
 
 
-@jax.jit(static_argnums=0)
-def _faults(space: Space, array: Tensor) -> dict[str, Tensor]:
-    own = tuple(range(-len(space.shape), 0))
-    faults = space.faults(jnp.moveaxis(array, own, range(len(own))))
-    gap = jnp.isnan(array).any(axis=own)
-    faults |= {"infinite": jnp.isinf(array).any(axis=own)}
-    return {name: wrong & ~gap for name, wrong in faults.items()}
+def find_faults(space: Space, array: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    """Where (..., *shape) has a gap, which is NaN, and where each fault lies."""
+    own = range(-len(space.shape), 0)
+    entries = jnp.moveaxis(array, own, range(len(own)))
+    flat = entries.reshape(-1, *space.batch_shape(array.shape))
+    size = total([jnp.abs(x) for x in flat] if len(flat) <= 3 * 3 else jnp.abs(flat))
+    return jnp.isnan(size), {**space.faults(entries), "infinite": jnp.isinf(size)}
+
+
+_compiled_faults = jax.jit(find_faults, static_argnums=0)

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from decursus.base.arrays import Tensor, total
 from decursus.geometry import symmetric
 from decursus.geometry.algebra import constants
-from decursus.geometry.space import Space
+from decursus.geometry.space import TOLERANCE, Space
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,8 @@ class SPD(Space):
 
     n: int
     curvature = 0.5
+    pack = staticmethod(jax.jit(symmetric.pack))
+    unpack = staticmethod(jax.jit(symmetric.unpack))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -50,14 +53,8 @@ class SPD(Space):
         skew = total(jnp.abs(upper[self.n :] - lower[self.n :]))
         return {
             "not positive definite": ~symmetric.is_definite(upper),
-            "not symmetric": skew > 1e-4 * total(jnp.abs(upper[: self.n])),
+            "not symmetric": skew > TOLERANCE * total(jnp.abs(upper[: self.n])),
         }
-
-    def pack(self, array: Tensor) -> Tensor:
-        return symmetric.pack(jnp.asarray(array))
-
-    def unpack(self, packed: Tensor) -> Tensor:
-        return symmetric.unpack(packed)
 
     def _weigh(self, packed: Tensor, factor: float) -> Tensor:
         """An entry off the diagonal stands for two."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from decursus.base.arrays import Tensor
 from decursus.geometry.algebra import dot, length
-from decursus.geometry.space import Space
+from decursus.geometry.space import TOLERANCE, Space
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Sphere(Space):
         return self.slide(-at, vector)[1:]
 
     def faults(self, entries: Tensor) -> dict[str, Tensor]:
-        return {"not of unit length": jnp.abs(length(entries) - 1) > 1e-4}
+        return {"not of unit length": jnp.abs(length(entries) - 1) > TOLERANCE}
 
 
 def _join(height: Tensor, rest: Tensor) -> Tensor:

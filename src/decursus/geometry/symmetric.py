@@ -4,7 +4,6 @@ Up to 3 × 3 the work is done entry by entry, and beyond that by LAPACK and matr
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,16 +11,16 @@ from jax import lax
 
 from decursus.base.arrays import Tensor, namespace
 from decursus.geometry import small
-from decursus.geometry.algebra import dot, pick
-from decursus.geometry.small import identity, places, positions, size
+from decursus.geometry.algebra import dot, gram, matmul, pick
+from decursus.geometry.small import entries, identity, places, positions, size
 
 type Function = Callable[[Tensor], Tensor]
 
 
 def pack(matrices: Tensor) -> Tensor:
     """From (..., n, n) to (entries, ...), of the symmetric part. NumPy arrays stay in NumPy."""
-    entries = namespace(matrices).moveaxis(matrices, (-2, -1), (0, 1))
-    return (upper(entries) + upper(entries.swapaxes(0, 1))) / 2
+    leading = namespace(matrices).moveaxis(matrices, (-2, -1), (0, 1))
+    return (upper(leading) + upper(leading.swapaxes(0, 1))) / 2
 
 
 def unpack(packed: Tensor) -> Tensor:
@@ -32,26 +31,26 @@ def unpack(packed: Tensor) -> Tensor:
 @jax.jit
 def sandwich(outer: Tensor, inner: Tensor) -> Tensor:
     """S Y S."""
-    if _is_small(outer):
-        return small.sandwich(outer, inner)
-    root = unpack(outer)
-    return pack(_product(root, unpack(inner), root))
+    if not _is_small(outer):
+        return pack(matmul(unpack(outer), matmul(unpack(inner), unpack(outer))))
+    s, y = entries(outer), entries(inner)
+    pairs = zip(*positions(len(s)), strict=True)
+    return jnp.stack([dot([dot(s[i], row) for row in y], s[j]) for i, j in pairs])
 
 
 def is_definite(packed: Tensor) -> Tensor:
-    """Whether a Cholesky factorisation goes through."""
-    if _is_small(packed):
-        return small.is_definite(packed)
-    return (jnp.diagonal(jnp.linalg.cholesky(unpack(packed)), 0, -2, -1) > 0).all(axis=-1)
+    """Whether every pivot of Gaussian elimination is positive."""
+    if not _is_small(packed):
+        return (jnp.diagonal(jnp.linalg.cholesky(unpack(packed)), 0, -2, -1) > 0).all(axis=-1)
+    a, definite = entries(packed), True
+    while a:
+        definite &= a[0][0] > 0
+        a = [[row[j] - row[0] / a[0][0] * a[0][j] for j in range(1, len(a))] for row in a[1:]]
+    return definite
 
 
 def _is_small(packed: Tensor) -> bool:
     return size(packed) <= 3
-
-
-def _product(*matrices: Tensor) -> Tensor:
-    first, *rest = matrices
-    return jnp.matmul(first, _product(*rest), precision="highest") if rest else first
 
 
 def _eigen(packed: Tensor) -> tuple[Tensor, Tensor]:
@@ -65,7 +64,7 @@ def _eigen(packed: Tensor) -> tuple[Tensor, Tensor]:
 def _times(a: Tensor, b: Tensor) -> Tensor:
     """A Bᵀ, with the matrices' axes first."""
     if len(a) <= 3:
-        return dot(a.swapaxes(0, 1)[:, :, None], b.swapaxes(0, 1)[:, None])
+        return gram(a.swapaxes(0, 1), b.swapaxes(0, 1))
     return jnp.einsum("ik...,jk...->ij...", a, b, precision="highest")
 
 
@@ -112,7 +111,7 @@ def _spectral(
         return on_small(packed) if _is_small(packed) else on_large(packed)
 
     @apply.defjvp
-    def derivative(primals: Any, tangents: Any) -> tuple[Tensor, Tensor]:
+    def derivative(primals: tuple[Tensor], tangents: tuple[Tensor]) -> tuple[Tensor, Tensor]:
         # Daleckii and Krein's formula. Differentiating the eigenvectors would divide by gaps.
         values, vectors = _eigen(*primals)
         change, back = pick(tangents[0], places(len(values))), vectors.swapaxes(0, 1)

@@ -47,11 +47,11 @@ def _warp_change(primals: tuple, tangents: tuple) -> tuple[Tensor, Tensor]:
 
 
 def unwarp(y: np.ndarray, rises: np.ndarray) -> np.ndarray:
-    """The inverse of `warp`, by bisection."""
-    x, step = np.zeros_like(y), np.abs(y) * rises.mean(axis=0) / rises.min(axis=0)
-    for _ in range(70):
-        x, step = x - np.sign(warp(x, rises) - y) * step, step / 2
-    return x
+    """The inverse of `warp`."""
+    from scipy.optimize.elementwise import find_root  # slow to import, and seldom needed
+
+    reach = 1 + np.abs(y) * rises.mean(axis=0) / rises.min(axis=0)
+    return find_root(lambda x, y, *r: warp(x, np.array(r)) - y, (-reach, reach), args=(y, *rises)).x
 
 
 def shear(x: Tensor, weights: Tensor, *, back: bool = False) -> Tensor:

@@ -1,14 +1,12 @@
-"""What every model starts from: scans seen from their mean, and from their subject's mean."""
+"""What every model starts from: scans seen from their mean."""
 
 from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from decursus.base.arrays import Tensor, total
-from decursus.geometry.algebra import pooled, ratio, square
-from decursus.geometry.columns import Columns
-from decursus.geometry.mean import average, descend, locate
-from decursus.geometry.space import Space
+from decursus.base.arrays import Tensor
+from decursus.geometry.algebra import pooled, square
+from decursus.geometry.mean import locate
 from decursus.manifold.core.voxels import Scans
 
 
@@ -32,21 +30,14 @@ class Centred(NamedTuple):
         """Σ d(y, B)²."""
         return _over_scans(square(self.logs) * self.present)
 
-    def r2(self, misfit: Tensor) -> Tensor:
-        """1 − Σ d(y, ŷ)² / Σ d(y, B)², or NaN if the scans are all the same."""
-        return jnp.where(self.varies, 1 - _over_scans(misfit * self.present) / self.spread, jnp.nan)
+    def r2(self, misses: Tensor) -> Tensor:
+        """1 − Σ d(y, ŷ)² / Σ d(y, B)², from Log_ŷ(y). NaN if the scans are all the same."""
+        left = _over_scans(square(misses) * self.present)
+        return jnp.where(self.varies, 1 - left / self.spread, jnp.nan)
 
     def blank(self, values: Tensor) -> Tensor:
         """NaN at voxels with no scan."""
         return jnp.where(self.count > 0, values, jnp.nan)
-
-
-class Development(NamedTuple):
-    """Log_B(m_i), and Log_mi(y_ij) transported to B."""
-
-    levels: Tensor
-    within: Tensor
-    converged: Tensor
 
 
 def tolerance(like: Tensor) -> float:
@@ -54,34 +45,20 @@ def tolerance(like: Tensor) -> float:
     return 1e-5 if like.dtype == jnp.float32 else 1e-8
 
 
-def centre(space: Space, scans: Scans, base: Tensor = None) -> Centred:
-    """Slide the scans by their mean, or by a `base` that was found before."""
-    shape, voxels = scans.present.shape, scans.present.shape[-1]
-    points, present = scans.points.reshape(len(scans.points), -1, voxels), scans.present
-    if base is None:
-        count = _over_scans(present)
-        shares = jnp.where(count > 0, present / count, 1 / points.shape[1]).reshape(-1, voxels)
-        base, points, logs, converged = locate(space, points, shares, tolerance(points))
-    else:
+def centre(scans: Scans) -> Centred:
+    """Slide the scans by their mean, or by that of a known population."""
+    space, present, shape = scans.space, scans.present, scans.present.shape
+    points = scans.points.reshape(len(scans.points), -1, shape[-1])
+    if scans.known:
+        base, converged = scans.known["base"], True
         points = space.slide(-base[:, None], points)
-        logs, converged = space.chart(points), jnp.ones(voxels, bool)
+        logs = space.chart(points)
+    else:
+        weights = present.reshape(points.shape[1:])
+        base, points, logs, converged = locate(space, points, weights, tolerance(points))
     points, logs = points.reshape(-1, *shape), logs.reshape(-1, *shape)
     varies = _over_scans(square(scans.points - scans.typical) * present) > 0
     return Centred(base, points, present, logs, converged, varies)
-
-
-def develop(space: Space, scans: Centred, columns: Columns) -> Development:
-    """Split scans (entries, visits, columns, voxels) into levels and change within subjects."""
-    shares = ratio(scans.present, columns.by_column(columns.by_group(total(scans.present))))
-    start = average(scans.logs, shares, columns)
-    mean = descend(space, scans.points, shares, start, tolerance(shares), columns)
-    converged = scans.converged & mean.converged.all(axis=0)
-    return Development(mean.at, mean.logs * scans.present, converged)
-
-
-def misfit(space: Space, scans: Tensor, course: Tensor) -> Tensor:
-    """Squared distances from packed scans to the points with these coordinates."""
-    return square(space.seen_from(course, scans))
 
 
 def _over_scans(values: Tensor) -> Tensor:

@@ -5,12 +5,16 @@ from typing import Any, Literal, NamedTuple
 import jax
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from decursus.base.arrays import Tensor
 from decursus.base.errors import InputError, check_choice
+from decursus.base.ragged import starts
 from decursus.geometry.columns import Columns, fold
-from decursus.geometry.space import Space, working_type
+from decursus.geometry.space import Space
 from decursus.geometry.spd import SPD
+
+COLLINEAR = 1e-6  # of a column's size: what is left of it after the others is then only rounding
 
 type Invalid = Literal["raise", "omit"]
 
@@ -23,23 +27,23 @@ class Images(NamedTuple):
     voxels: tuple[int, ...]
     invalid: Invalid
 
-    @property
-    def dtype(self) -> np.dtype:
-        """The type to compute in."""
-        return working_type(self.values)
-
 
 class Visits(NamedTuple):
-    """`rows[j, i]` is the j-th scan of subject i, or −1 if they have fewer.
-
-    `folded` has the same scans with fewer empty places, in the `columns` that the models work on.
-    """
+    """Whose each scan is. In `order` they are ragged, and `columns` folds them for the models."""
 
     ids: np.ndarray
     owner: np.ndarray
-    rows: np.ndarray
-    folded: np.ndarray
+    counts: np.ndarray
+    order: np.ndarray
     columns: Columns
+
+    def first(self, values: np.ndarray) -> np.ndarray:
+        """Each subject's first row, from rows by scan."""
+        return values[self.order[starts(self.counts)]]
+
+    def change(self, values: np.ndarray) -> np.ndarray:
+        """How rows by scan differ from those of their subjects' first scans."""
+        return values - self.first(values)[self.owner]
 
 
 class Scale(NamedTuple):
@@ -60,7 +64,7 @@ class Scale(NamedTuple):
         return (x - self.mean) / self.sd
 
 
-def read_images(y: Any, space: Space | None, invalid: Invalid) -> Images:
+def read_images(y: Tensor, space: Space | None, invalid: Invalid) -> Images:
     """Check the shape of y. Its values are checked as each block of voxels is computed."""
     check_choice("choice of invalid=", invalid, ["raise", "omit"])
     if isinstance(y, np.ma.MaskedArray):
@@ -81,7 +85,7 @@ def read_images(y: Any, space: Space | None, invalid: Invalid) -> Images:
     return Images(space, y.reshape(len(y), -1, *space.shape), batch[1:], invalid)
 
 
-def read_numbers(name: str, x: Any, count: int | None, unit: str = "scan") -> np.ndarray:
+def read_numbers(name: str, x: ArrayLike, count: int | None, unit: str = "scan") -> np.ndarray:
     """A column or table of finite numbers, as (rows, columns)."""
     if np.asarray(x).dtype.kind in "mM":
         raise InputError(f"{name} holds dates. Give numbers, such as age in years.")
@@ -97,7 +101,13 @@ def read_numbers(name: str, x: Any, count: int | None, unit: str = "scan") -> np
     return table
 
 
-def read_times(time: Any, count: int | None) -> np.ndarray:
+def read_covariates(covariates: ArrayLike | None, count: int, unit: str) -> np.ndarray:
+    """A table that has no columns if none is given."""
+    table = np.empty((count, 0)) if covariates is None else covariates
+    return read_numbers("covariates", table, count, unit)
+
+
+def read_times(time: ArrayLike, count: int | None) -> np.ndarray:
     """One time for each scan, as (scans, 1)."""
     table = read_numbers("time", time, count)
     if table.shape[1] != 1:
@@ -105,7 +115,7 @@ def read_times(time: Any, count: int | None) -> np.ndarray:
     return table
 
 
-def read_labels(name: str, labels: Any, count: int | None, unit: str = "scan") -> Any:
+def read_labels(name: str, labels: Any, count: int, unit: str = "scan") -> tuple[np.ndarray, ...]:
     """The sorted distinct labels, and the place of each row's among them."""
     if np.ndim(labels) != 1:
         raise InputError(f"{name} must be a list with one label for each {unit}.")
@@ -118,43 +128,47 @@ def read_labels(name: str, labels: Any, count: int | None, unit: str = "scan") -
 def read_visits(subject: Any, scans: int) -> Visits:
     """Arrange scans by subject. With no labels, every scan is a subject."""
     ids, owner = read_labels("subject", np.arange(scans) if subject is None else subject, scans)
-    order, counts = np.argsort(owner, kind="stable"), np.bincount(owner)
-    rows = np.full((counts.max(), len(ids)), -1, np.int32)
-    rows[np.arange(scans) - (np.cumsum(counts) - counts)[owner[order]], owner[order]] = order
-    return Visits(ids, owner, rows, *fold(rows))
+    counts, order = np.bincount(owner), np.argsort(owner, kind="stable").astype(np.int32)
+    return Visits(ids, owner, counts, order, fold(counts, order))
+
+
+def read_follow_up(subject: Any, time: ArrayLike, scans: int) -> tuple[Visits, np.ndarray]:
+    """Subjects and times from which change can be measured."""
+    visits, time = read_visits(subject, scans), read_times(time, scans)
+    if not visits.change(time).any():
+        raise InputError("No subject has scans at two times, so there is no change to measure.")
+    return visits, time
 
 
 def by_subject(name: str, values: np.ndarray, visits: Visits) -> np.ndarray:
     """Each subject's row, from rows by scan that must agree within a subject."""
-    first = values[visits.rows[0]]
-    differs = (first[visits.owner] != values).reshape(len(values), -1).any(axis=1)
+    differs = visits.change(values).reshape(len(values), -1).any(axis=1)
     if differs.any():
         scan = int(differs.argmax())
         raise InputError(
             f"{name} changes within subject {visits.ids[visits.owner[scan]]}, at scan {scan}. "
             "Whole subjects are permuted, so each needs one value."
         )
-    return first
+    return visits.first(values)
+
+
+def explained(columns: np.ndarray, tolerance: float) -> np.ndarray:
+    """Which columns a constant and the columns before them already explain."""
+    centred, left = columns - columns.mean(axis=0), np.zeros(columns.shape[1])
+    pivots = np.abs(np.diag(np.linalg.qr(centred, mode="r")))
+    left[: len(pivots)] = pivots
+    size = np.linalg.norm(centred, axis=0) + 1e-7 * np.linalg.norm(columns, axis=0)
+    return left <= tolerance * size
 
 
 def check_rank(name: str, columns: np.ndarray, why: str) -> None:
-    """Refuse the first column that a constant and the columns before it already explain."""
-    centred = columns - columns.mean(axis=0)
-    left = np.zeros(columns.shape[1])
-    pivots = np.abs(np.diag(np.linalg.qr(centred, mode="r")))
-    left[: len(pivots)] = pivots
-    floor = 1e-6 * np.linalg.norm(centred, axis=0) + 1e-13 * np.linalg.norm(columns, axis=0)
-    if (left <= floor).any():
-        which = f"Column {np.argmax(left <= floor)} of {name}" if len(left) > 1 else name
+    """Refuse the first column that is `explained`."""
+    if (idle := explained(columns, COLLINEAR)).any():
+        which = f"Column {idle.argmax()} of {name}" if len(idle) > 1 else name
         raise InputError(f"{which} {why}")
 
 
-def varies_within(x: np.ndarray, visits: Visits) -> np.ndarray:
-    """Which columns change within some subject."""
-    return (x != x[visits.rows[0]][visits.owner]).any(axis=0)
-
-
-def _check_length(name: str, values: Any, count: int | None, unit: str) -> None:
+def _check_length(name: str, values: Tensor, count: int | None, unit: str) -> None:
     if count is not None and len(values) != count:
         raise InputError(f"{name} has {len(values)} entries, but there are {count} {unit}s.")
 

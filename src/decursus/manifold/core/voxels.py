@@ -1,27 +1,29 @@
 """Run a model over the voxels, a block at a time."""
 
 import warnings
-from collections.abc import Callable
-from functools import partial, reduce
-from operator import add
+from collections.abc import Callable, Hashable
+from functools import partial
 from threading import Lock
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from decursus.base.arrays import Tensor
 from decursus.base.errors import InputError
 from decursus.base.progress import progress
 from decursus.geometry.algebra import constants
-from decursus.geometry.columns import UNFOLDED, Columns
-from decursus.geometry.space import Space, precision
+from decursus.geometry.columns import Columns
+from decursus.geometry.space import Space, find_faults, precision, working_type
 from decursus.inference.blocks import in_parallel
 from decursus.manifold.core.inputs import Images
 
 CPU_BLOCK, WIDEST = 2**18, 128  # numbers in a block that stays in cache, and its most voxels
-GPU_BLOCK = 2**25
+GPU_BLOCK = 2**25  # enough to keep a GPU busy
+
+type Population = dict[str, Tensor]  # estimates (..., voxels) that new subjects are fitted under
 
 
 class ConvergenceWarning(RuntimeWarning):
@@ -29,76 +31,89 @@ class ConvergenceWarning(RuntimeWarning):
 
 
 class Scans(NamedTuple):
-    """Packed points (entries, *rows, voxels). Where `present` is 0, a `typical` one stands in."""
+    """Packed points (entries, *rows, voxels). Where `present` is 0, a `typical` one stands in.
 
+    `known` is empty unless these are new subjects of a fitted population.
+    """
+
+    space: Space
     points: Tensor
     present: Tensor
     typical: Tensor
-    columns: Columns = UNFOLDED
+    columns: Columns
+    known: Population
 
 
 class Output(NamedTuple):
     """What a kernel returns for a block: arrays (voxels, ...) and (rows, voxels, ...).
 
-    `peaks` is reduced over blocks by its maximum.
+    Of `maxima`, the greatest over all blocks is kept.
     """
 
     by_voxel: dict[str, Tensor]
     by_row: dict[str, Tensor]
-    peaks: Tensor = None
+    population: Population | None = None
+    maxima: Tensor = None
 
 
-class Task(NamedTuple):
-    """`kernel(space, scans, shared, known, *options)`, where the options are compiled in.
+def over_voxels(
+    kernel: Callable[..., Output],
+    images: Images,
+    *options: Hashable,
+    columns: Columns | None = None,
+    known: Population | None = None,
+    load: int | None = None,
+    **shared: Tensor,
+) -> dict[str, Any]:
+    """The outputs of `kernel(scans, *options, **shared)`, with voxels in their own shape.
 
-    `rows` arranges the scans, with −1 for an empty place, and `columns` says whose they are.
-    `shared` is the same for every block, and `known` holds arrays (*voxels, ...) from an earlier
-    run. `load` is how many numbers the kernel holds for a voxel, where that is not about the size
-    of its scans.
-    """
-
-    kernel: Callable[..., Output]
-    rows: np.ndarray
-    shared: Any
-    options: tuple[Any, ...] = ()
-    known: dict[str, np.ndarray] | None = None
-    load: int | None = None
-    columns: Columns = UNFOLDED
-
-
-def over_voxels(images: Images, task: Task) -> dict[str, np.ndarray]:
-    """All of the kernel's outputs by name, with voxels in their own shape.
+    The options are compiled in. `columns` arranges the scans, which are otherwise one list. `load`
+    is how many numbers the kernel holds for a voxel, if that is not about the size of its scans.
 
     Blocks have one width however many voxels there are, so one compiled program serves every chunk
     of an image and gives the same bits.
     """
-    count, width = images.values.shape[1], _width(images, task)
-    known = {
-        name: value.reshape(count, *value.shape[len(images.voxels) :])
-        for name, value in (task.known or {}).items()
-    }
-    with precision(images.dtype):
-        design = jax.device_put((task.rows, task.columns, _cast(task.shared, images.dtype)))
-    results: dict[str, np.ndarray] = {}
+    count, dtype = images.values.shape[1], working_type(images.values)
+    columns = columns or Columns(np.arange(len(images.values), dtype=np.int32))
+    width = _width(images, load or columns.members.size * images.space.dim)
+    cast = partial(jax.tree.map, lambda x: np.asarray(x, dtype))
+    with precision(dtype):
+        design = jax.device_put((columns, cast(shared)))
+    results: dict[str, Any] = {}
     lock = Lock()
 
-    def work(start: int) -> None:
-        with precision(images.dtype):
-            y = _cut(images.values, 1, start, width).astype(images.dtype, copy=False)
-            part = _cast({k: _cut(v, 0, start, width) for k, v in known.items()}, images.dtype)
-            run = partial(_block, task.kernel, images.space, task.options)
-            output, codes = jax.device_get(run(y, design, part))
+    def work(start: int) -> Population | None:
+        with precision(dtype):
+            y = _cut(images.values, 1, start, width).astype(dtype, copy=False)
+            part = cast(jax.tree.map(lambda x: _cut(x, x.ndim - 1, start, width), known or {}))
+            output, codes = jax.device_get(_block(kernel, images.space, options, y, design, part))
         if images.invalid == "raise" and codes.max() > 0:
             _refuse(images, codes, start)
         with lock:
             _store(results, output, images.voxels, start)
         advance(min(width, count - start))
+        return output.population
 
     with progress("Voxels", count) as advance:
-        work(0)  # compiles
-        in_parallel(work, range(width, count, width))
-    _warn(results.get("converged"))
+        first = work(0)  # compiles
+        rest = in_parallel(work, range(width, count, width))
+    if first:
+        results["_population"] = jax.tree.map(lambda *x: np.concatenate(x, -1), first, *rest)
+    _warn(results.get("converged", np.True_))
     return results
+
+
+def iterate[T](
+    step: Callable[[Tensor, T], tuple[T, Tensor]], start: T, done: Tensor, most: int
+) -> tuple[T, Tensor]:
+    """Repeat `step(count, state)`, which also says where it is done. Each voxel stops by itself."""
+
+    def advance(carry: tuple[Tensor, T, Tensor]) -> tuple[Tensor, T, Tensor]:
+        count, old, done = carry
+        new, settled = step(count, old)
+        return count + 1, jax.tree.map(partial(jnp.where, done), old, new), done | settled
+
+    return lax.while_loop(lambda c: (c[0] < most) & ~c[2].all(), advance, (0, start, done))[1:]
 
 
 def on_cpu() -> bool:
@@ -106,10 +121,9 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
-def _width(images: Images, task: Task) -> int:
+def _width(images: Images, load: int) -> int:
     if not images.voxels:
         return 1
-    load = task.load or task.rows.size * images.space.dim
     if on_cpu():
         most = min(CPU_BLOCK // load, WIDEST)
     else:
@@ -125,25 +139,16 @@ def _cut(array: Tensor, axis: int, start: int, width: int) -> Tensor:
     return array[(slice(None),) * axis + (index,)]
 
 
-def _cast(tree: Any, dtype: np.dtype) -> Any:
-    return jax.tree.map(lambda x: np.asarray(x, dtype), tree)
-
-
 @jax.jit(static_argnums=(0, 1, 2))
 def _block(
-    kernel: Any, space: Space, options: Any, y: Tensor, design: tuple, known: Any
+    kernel: Callable, space: Space, options: tuple, y: Tensor, design: tuple, known: Population
 ) -> tuple[Output, Tensor]:
     """The kernel's output, and a code for each value: 0, −1 if missing, or its fault's number."""
-    rows, columns, shared = design
-    entries = jnp.moveaxis(y, (0, 1), (-2, -1))
-    flat = entries.reshape(-1, *y.shape[:2])
-    size = reduce(add, map(jnp.abs, flat)) if len(flat) <= 9 else jnp.abs(flat).sum(axis=0)
-    faults = {**space.faults(entries), "infinite": jnp.isinf(size)}
-    code = jnp.zeros(size.shape, y.dtype)
+    (columns, shared), (gap, faults) = design, find_faults(space, y)
+    code = jnp.zeros(gap.shape, y.dtype)
     for k, wrong in enumerate(faults.values()):
         code = jnp.where(wrong, k + 1, code)
-    code = jnp.where(jnp.isnan(size), -1, code)
-    packed = space.pack(y)
+    code, packed, rows = jnp.where(gap, -1, code), space.pack(y), columns.members
     # A scan of the same voxel stands in for missing ones, since a far point would slow the block.
     first = jnp.where(code == 0, np.arange(len(y), dtype=y.dtype)[:, None], len(y)).min(axis=0)
     typical = jnp.take_along_axis(packed, first.astype(int)[None, None], axis=1, mode="clip")
@@ -151,8 +156,8 @@ def _block(
     typical = typical.reshape(len(packed), *[1] * rows.ndim, -1)
     present = (code[rows] == 0) & (rows >= 0)[..., None]
     points = jnp.where(present, packed[:, rows], typical)
-    scans = Scans(points, present.astype(y.dtype), typical, columns)
-    return kernel(space, scans, shared, known, *options), code
+    scans = Scans(space, points, present.astype(y.dtype), typical, columns, known)
+    return kernel(scans, *options, **shared), code
 
 
 def _refuse(images: Images, codes: np.ndarray, start: int) -> None:
@@ -175,12 +180,12 @@ def _store(results: dict[str, Any], output: Output, voxels: tuple[int, ...], sta
             flat = results[name].reshape(*before, int(np.prod(voxels)), *after)
             place = flat.swapaxes(0, axis)[start : start + block.shape[axis]]
             place[...] = block.swapaxes(0, axis)[: len(place)]
-    if output.peaks is not None:
-        results["peaks"] = np.fmax(results.get("peaks", np.nan), output.peaks)
+    if output.maxima is not None:
+        results["maxima"] = np.fmax(results.get("maxima", np.nan), output.maxima)
 
 
-def _warn(converged: np.ndarray | None) -> None:
-    if converged is not None and not converged.all():
+def _warn(converged: np.ndarray) -> None:
+    if not converged.all():
         first = f", first at {tuple(np.argwhere(~converged)[0].tolist())}" if converged.ndim else ""
         warnings.warn(
             f"The mean or the fit did not converge at {np.sum(~converged)} of {converged.size} "

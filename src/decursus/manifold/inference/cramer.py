@@ -2,31 +2,26 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from decursus.base.arrays import Tensor
+from decursus.base.ragged import owners, ranks
 from decursus.geometry.algebra import add_up, length, ratio
+from decursus.geometry.columns import Columns
 from decursus.geometry.space import Space
 from decursus.manifold.core.inputs import Invalid, by_subject, read_images, read_visits
-from decursus.manifold.core.voxels import Output, Scans, Task, on_cpu, over_voxels
-from decursus.manifold.inference.permutation import (
-    PermutationTest,
-    conclude,
-    normal_score,
-    read_groups,
-    relabel,
-    tally,
-)
+from decursus.manifold.core.voxels import Output, Scans, on_cpu, over_voxels
+from decursus.manifold.inference import permutation
+from decursus.manifold.inference.permutation import PermutationTest
 
 PAIRS = 2**13  # distances taken at once, to stay in cache
 BAND = 64  # columns in one matrix product
 
 
 def cramer_test(
-    y: Any,
+    y: Tensor,
     group: Any,
     subject: Any = None,
     permutations: int = 9999,
@@ -45,29 +40,30 @@ def cramer_test(
     """
     images = read_images(y, space, invalid)
     scans = len(images.values)
-    visits, (groups, members) = read_visits(subject, scans), read_groups(group, scans, "scan")
-    labellings = relabel(by_subject("group", members, visits), permutations, seed)
+    visits = read_visits(subject, scans)
+    groups, members = permutation.read_groups(group, scans, "scan")
+    labellings = permutation.relabel(by_subject("group", members, visits), permutations, seed)
     # A CPU takes a block's voxels in turn, and a GPU holds all their distances at once.
     load = 16 * scans * images.space.dim if on_cpu() else scans * (scans + len(labellings))
     # With the most scanned subjects first, those who have a j-th scan are the first few.
-    order = np.argsort(-np.bincount(visits.owner), kind="stable")
-    rows = visits.rows[:, order]
-    sizes = tuple(np.sum(rows >= 0, axis=1).tolist())
-    task = Task(_test, rows[rows >= 0], labellings[:, order], (sizes,), load=load)
-    return conclude(over_voxels(images, task), groups, seed)
+    rank = ranks(visits.counts)
+    rows = visits.order[np.lexsort((-visits.counts[owners(visits.counts)], rank))]
+    sizes = tuple(np.bincount(rank).tolist())
+    ordered = labellings[:, visits.owner[rows[: sizes[0]]]]
+    found = over_voxels(_test, images, sizes, columns=Columns(rows), load=load, labellings=ordered)
+    return permutation.conclude(found, groups, seed)
 
 
-def _test(
-    space: Space, scans: Scans, labellings: Tensor, known: Any, sizes: tuple[int, ...]
-) -> Output:
+def _test(scans: Scans, sizes: tuple[int, ...], labellings: Tensor) -> Output:
     where, single = _places(len(scans.present)), labellings.astype(np.float32)
     bands = [
         (single[:, : k + BAND], single[:, k : k + BAND]) for k in range(0, single.shape[1], BAND)
     ]
 
-    def at_voxel(voxel: Scans) -> tuple[Tensor, Tensor]:
-        counts = _by_subject(voxel.present, sizes)
-        sums = _by_subject(_by_subject(_distances(space, voxel, where), sizes).T, sizes)
+    def at_voxel(points: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
+        distances = _distances(scans.space, points, present, where)
+        counts = _by_subject(present, sizes)
+        sums = _by_subject(_by_subject(distances, sizes).T, sizes)
         n = labellings[0] @ counts
         m = counts.sum() - n
         weights = labellings[0] / n - (1 - labellings[0]) / m
@@ -76,10 +72,10 @@ def _test(
         sums, counts = sums.astype(np.float32), counts.astype(np.float32)
         return _scores(_centred(sums, counts), counts, single, bands), statistic
 
-    voxels = jax.tree.map(lambda each: jnp.moveaxis(each, -1, 0), scans)
+    voxels = jnp.moveaxis(scans.points, -1, 0), scans.present.T
     # One voxel fills a CPU's cache, but would leave a GPU idle.
-    z, statistic = lax.map(at_voxel, voxels) if on_cpu() else jax.vmap(at_voxel)(voxels)
-    return tally(z.T, {"statistic": statistic})
+    z, statistic = lax.map(lambda v: at_voxel(*v), voxels, batch_size=None if on_cpu() else 0)
+    return permutation.tally(z.T, {"statistic": statistic})
 
 
 def _by_subject(values: Tensor, sizes: tuple[int, ...]) -> Tensor:
@@ -89,10 +85,9 @@ def _by_subject(values: Tensor, sizes: tuple[int, ...]) -> Tensor:
     return sum((jnp.pad(each, [(0, len(first) - len(each)), *rest]) for each in later), first)
 
 
-def _distances(space: Space, scans: Scans, where: Tensor) -> Tensor:
+def _distances(space: Space, points: Tensor, present: Tensor, where: Tensor) -> Tensor:
     """Between each two scans, or 0 if one is missing."""
-    points, present, count = scans.points, scans.present, len(scans.present)
-    at = space.chart(points)[:, None]
+    at, count = space.chart(points)[:, None], len(present)
     # Pair each scan with those up to halfway round a circle, so that no distance is taken twice.
     half = count // 2
     batches = -(-half * count // PAIRS)
@@ -126,7 +121,7 @@ def _centred(sums: Tensor, counts: Tensor) -> Tensor:
     return (margin * counts[:, None] + counts * margin[:, None] - sums) * (1 / scale)
 
 
-def _scores(kernel: Tensor, counts: Tensor, labellings: Tensor, bands: list[Any]) -> Tensor:
+def _scores(kernel: Tensor, counts: Tensor, labellings: Tensor, bands: list[Tensor]) -> Tensor:
     """z for every labelling."""
     scans, seen, form = counts.sum(), jnp.minimum(counts, 1), 0.0
     folded = jnp.triu(kernel) + jnp.triu(kernel, 1)  # so that blocks below the diagonal are 0
@@ -150,7 +145,8 @@ def _scores(kernel: Tensor, counts: Tensor, labellings: Tensor, bands: list[Any]
 
     expected = weighted(1, 2)
     freedom = jnp.maximum(expected**2 / (weighted(2, 2) ** 2 - weighted(3, 4)), 1)
-    return jnp.where(m * n > 0, normal_score(freedom * form / expected, freedom), jnp.nan)
+    z = permutation.normal_score(freedom * form / expected, freedom)
+    return jnp.where(m * n > 0, z, jnp.nan)
 
 
 def _by_count(values: Tensor, counts: Tensor) -> Tensor:

@@ -10,23 +10,20 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
+from decursus.base.arrays import Tensor
+from decursus.base.ragged import owners, starts
 from decursus.geometry.space import Space
-from decursus.manifold.core.inputs import (
-    Invalid,
-    Scale,
-    by_subject,
-    read_images,
-    read_numbers,
-    read_visits,
-)
-from decursus.manifold.core.lines import change_p
-from decursus.manifold.core.trend import find_trend, read_follow_up
-from decursus.manifold.core.voxels import Output, Scans, Task, over_voxels
+from decursus.manifold.core import inputs
+from decursus.manifold.core.inputs import Invalid, Scale
+from decursus.manifold.core.trend import change_p, find_trend
+from decursus.manifold.core.voxels import Output, Scans, over_voxels
 from decursus.manifold.inference.groups import group_test
 from decursus.manifold.inference.permutation import PermutationTest, read_groups
 
 BRIEF = 1 / 50  # of the median Σ(t − t̄)²: a slope from less, such as a rescan's, is only noise
+LEVEL = 0.05  # of the test for no change: without change, pace and onset have no unit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,33 +54,38 @@ class GroupComparison(NamedTuple):
 
 
 def subject_effects(
-    y: Any, subject: Any, time: Any, *, space: Space | None = None, invalid: Invalid = "raise"
+    y: Tensor,
+    subject: Any,
+    time: ArrayLike,
+    *,
+    space: Space | None = None,
+    invalid: Invalid = "raise",
 ) -> SubjectEffects:
     """Each subject's own line at each voxel, split along and across the direction of change."""
-    images = read_images(y, space, invalid)
-    visits, time = read_follow_up(subject, time, len(images.values))
+    images = inputs.read_images(y, space, invalid)
+    visits, time = inputs.read_follow_up(subject, time, len(images.values))
     scale = Scale.of(time)
     standard = scale.apply(time)
-    own = np.where(visits.rows >= 0, standard[visits.rows, 0], np.nan)
-    entry, spread = np.nanmin(own, axis=0), np.nansum((own - np.nanmean(own, axis=0)) ** 2, axis=0)
+    own, first, who = standard[visits.order, 0], starts(visits.counts), owners(visits.counts)
+    entry, last = np.minimum.reduceat(own, first), np.maximum.reduceat(own, first)
+    spread = np.bincount(who, (own - (np.bincount(who, own) / visits.counts)[who]) ** 2)
     shared = {
-        "time": standard[visits.folded],
+        "time": standard[visits.columns.members],
         # Given the entry time, this is the mean time of all scans, whatever a subject's follow-up.
         "when": (entry - entry.mean())[:, None],
-        "brief": BRIEF * np.median(spread[np.nanmax(own, axis=0) > entry]),
-        "unit": scale.sd[0],
+        "brief": BRIEF * np.median(spread[last > entry]),
     }
-    found = over_voxels(images, Task(_effects, visits.folded, shared, columns=visits.columns))
+    found = over_voxels(_effects, images, columns=visits.columns, unit=scale.sd[0], **shared)
     p = change_p(found.pop("change"))
     return SubjectEffects(visits.ids, entry * scale.sd + scale.mean, change_p=p, **found)
 
 
 def compare_groups(
-    y: Any,
+    y: Tensor,
     subject: Any,
-    time: Any,
+    time: ArrayLike,
     group: Any,
-    covariates: Any = None,
+    covariates: ArrayLike | None = None,
     *,
     permutations: int = 9999,
     seed: int = 0,
@@ -95,19 +97,19 @@ def compare_groups(
     `group` and the nuisance `covariates` have a row for each scan, constant within a subject.
     Shift and onset are also adjusted for the time of the first scan.
     """
-    visits = read_visits(subject, len(y))
+    visits = inputs.read_visits(subject, len(y))
     groups, members = read_groups(group, len(y), "scan")
-    group = groups[by_subject("group", members, visits)]
-    if covariates is not None:
-        covariates = by_subject(
-            "A covariate", read_numbers("covariates", covariates, len(y)), visits
-        )
+    group = groups[inputs.by_subject("group", members, visits)]
+    covariates = inputs.read_covariates(covariates, len(y), "scan")
+    covariates = inputs.by_subject("A covariate", covariates, visits)
     effects = subject_effects(y, subject, time, space=space, invalid=invalid)
     test = partial(group_test, group=group, permutations=permutations, seed=seed)
-    adjusted = _with_entry(covariates, effects.entry)
+    adjusted = np.column_stack([covariates, effects.entry])
+    if inputs.explained(adjusted, 10 * inputs.COLLINEAR)[-1]:  # by a margin, or it may be refused
+        adjusted = covariates
     pace = test(effects.rate, covariates=covariates)
     onset = test(effects.position, covariates=adjusted)
-    speed = np.where(effects.change_p <= 0.05, effects.speed, np.nan)
+    speed = np.where(effects.change_p <= LEVEL, effects.speed, np.nan)
     return GroupComparison(
         test(effects.shift, covariates=adjusted, vectors=True),
         replace(pace, difference=pace.difference / speed),
@@ -115,31 +117,19 @@ def compare_groups(
     )
 
 
-def _with_entry(covariates: np.ndarray | None, entry: np.ndarray) -> np.ndarray | None:
-    """Add the entry time, unless it is the same for all or is already there."""
-    known = np.ones((len(entry), 1))
-    if covariates is not None:
-        known = np.column_stack([known, covariates - covariates.mean(axis=0)])
-    centred = entry - entry.mean()
-    left = centred - known @ np.linalg.lstsq(known, centred)[0]
-    if np.linalg.norm(left) <= 1e-5 * np.linalg.norm(centred) + 1e-12 * np.linalg.norm(entry):
-        return covariates
-    return np.column_stack([known[:, 1:], entry])
-
-
-def _effects(space: Space, scans: Scans, shared: Any, known: Any) -> Output:
-    trend = find_trend(space, scans, shared["time"], {})
+def _effects(scans: Scans, time: Tensor, when: Tensor, brief: Tensor, unit: Tensor) -> Output:
+    trend = find_trend(scans, time)
     times = trend.times
-    rate, moves, seen = trend.along(trend.slopes), times.spread > shared["brief"], times.count > 0
+    rate, moves, seen = trend.along(trend.slopes), times.spread > brief, times.count > 0
     speed = times.pooled_slope(rate)
     # By each subject's own slope: the error of a shared one would look like a group difference.
     slopes = jnp.where(moves, trend.slopes, (speed * trend.direction)[:, None])
-    level = trend.split.levels + slopes * (shared["when"] - times.mean)
-    shift = level if space.dim == 1 else trend.across(level)
+    level = trend.levels + slopes * (when - times.mean)
+    shift = level if scans.space.dim == 1 else trend.across(level)
     by_row = {
-        "rate": jnp.where(moves, rate / shared["unit"], jnp.nan),
+        "rate": jnp.where(moves, rate / unit, jnp.nan),
         "position": jnp.where(seen, trend.along(level), jnp.nan),
         "shift": jnp.moveaxis(jnp.where(seen, shift, jnp.nan), 0, -1),
     }
-    by_voxel = {"speed": speed / shared["unit"], "converged": trend.split.converged}
+    by_voxel = {"speed": speed / unit, "converged": trend.converged}
     return Output(by_voxel | {"change": trend.change()}, by_row)

@@ -4,28 +4,22 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from decursus.base.arrays import Tensor, total
-from decursus.geometry.algebra import pooled, ratio, square
+from decursus.geometry.algebra import pooled, ratio, rounding, square
 from decursus.geometry.euclidean import Euclidean
-from decursus.geometry.space import Space
-from decursus.manifold.core.inputs import Scale, check_rank, read_images, read_numbers
-from decursus.manifold.core.lines import effective_dimension
-from decursus.manifold.core.voxels import Output, Scans, Task, over_voxels
-from decursus.manifold.inference.permutation import (
-    PermutationTest,
-    conclude,
-    normal_score,
-    read_groups,
-    relabel,
-    tally,
-)
+from decursus.manifold.core.inputs import Scale, check_rank, read_covariates, read_images
+from decursus.manifold.core.trend import effective_dimension
+from decursus.manifold.core.voxels import Output, Scans, over_voxels
+from decursus.manifold.inference import permutation
+from decursus.manifold.inference.permutation import PermutationTest
 
 
 def group_test(
-    values: Any,
+    values: Tensor,
     group: Any,
-    covariates: Any = None,
+    covariates: ArrayLike | None = None,
     *,
     vectors: bool = False,
     permutations: int = 9999,
@@ -39,22 +33,17 @@ def group_test(
     """
     images = read_images(values, Euclidean(np.shape(values)[-1] if vectors else None), "raise")
     count = len(images.values)
-    groups, members = read_groups(group, count, "subject")
-    nuisance = np.empty((count, 0))
-    if covariates is not None:
-        nuisance = read_numbers("covariates", covariates, count, "subject")
-        check_rank("covariates", nuisance, "is constant, or follows from the others. Leave it out.")
-        check_rank("covariates and group", np.column_stack([nuisance, members]), _CONFOUNDED)
-    shared = {
-        "labellings": relabel(members, permutations, seed),
-        "nuisance": np.vstack([np.ones(count), Scale.of(nuisance).apply(nuisance).T])[..., None],
-    }
+    groups, members = permutation.read_groups(group, count, "subject")
+    x = read_covariates(covariates, count, "subject")
+    check_rank("covariates", x, "is constant, or follows from the others. Leave it out.")
+    why = "is the group, which the covariates determine, so its effect cannot be tested."
+    check_rank("covariates and group", np.column_stack([x, members]), why)
+    labellings = permutation.relabel(members, permutations, seed)
+    design = np.vstack([np.ones(count), Scale.of(x).apply(x).T])[..., None]
     # The work is matrix products, which gain more from wide blocks than from the cache.
-    task = Task(_test, np.arange(count, dtype=np.int32), shared, load=permutations // 8 + count)
-    return conclude(over_voxels(images, task), groups, seed)
-
-
-_CONFOUNDED = "is the group, which the covariates determine, so its effect cannot be tested."
+    load = permutations // 8 + count
+    found = over_voxels(_test, images, labellings=labellings, design=design, load=load)
+    return permutation.conclude(found, groups, seed)
 
 
 def _orthonormal(columns: Tensor) -> Tensor:
@@ -69,33 +58,30 @@ def _orthonormal(columns: Tensor) -> Tensor:
     return jnp.stack(basis)
 
 
-def _test(space: Space, scans: Scans, shared: Any, known: Any) -> Output:
+def _test(scans: Scans, labellings: Tensor, design: Tensor) -> Output:
     """With x̃ a labelling less its regression on the covariates, the difference is x̃ᵀe / x̃ᵀx̃.
 
     Its variance is Σ_g σ_g² Σ_{i in g} x̃_i² / (x̃ᵀx̃)². Each voxel has its own subjects, and so
     its own x̃. But every sum needed runs over the second group: a product with the labellings.
     """
-    present, basis = scans.present, _orthonormal(shared["nuisance"] * scans.present)
+    present, basis = scans.present, _orthonormal(design * scans.present)
     size = jnp.abs(scans.points).max(axis=(0, 1))
     residuals = ratio((scans.points - scans.typical) * present, size)
     for unit in basis:
         residuals -= unit * pooled(unit * residuals)[:, None]
     squares, spare = square(residuals), present - square(basis)
 
-    def in_second(values: Tensor) -> Tensor:
-        return shared["labellings"] @ values
-
-    count, fitted = in_second(present), in_second(basis)
+    count, fitted = labellings @ present, labellings @ basis
     explained = square(fitted)
     weight = count - explained
     second = count - 2 * explained
     for k, unit in enumerate(basis):
-        cross = in_second(unit * basis[: k + 1]) * fitted[: k + 1]
+        cross = labellings @ (unit * basis[: k + 1]) * fitted[: k + 1]
         second += fitted[k] * (2 * total(cross) - cross[k])
-    difference = in_second(residuals) / weight
+    difference = labellings @ residuals / weight
     gap = square(difference)
 
-    sums, spares, parts, uncertainty = in_second(squares), in_second(spare), 0.0, 0.0
+    sums, spares, parts, uncertainty = labellings @ squares, labellings @ spare, 0.0, 0.0
     for share, own, room in [
         (second, sums, spares),
         (weight - second, pooled(squares) - sums, pooled(spare) - spares),
@@ -107,12 +93,12 @@ def _test(space: Space, scans: Scans, shared: Any, known: Any) -> Output:
     # Bartlett's likelihood ratio turns F into χ², so that labellings and voxels are comparable.
     top = effective_dimension(residuals, pooled(present))
     bottom = top * jnp.maximum(parts**2 / uncertainty, 1)
-    z = normal_score((bottom + top / 2 - 1) * jnp.log1p(top * statistic / bottom), top)
+    z = permutation.normal_score((bottom + top / 2 - 1) * jnp.log1p(top * statistic / bottom), top)
 
-    varies = pooled(squares) > pooled(present) * (16 * jnp.finfo(z.dtype).eps) ** 2
+    varies = pooled(squares) > pooled(present) * (2 * rounding(z)) ** 2
     testable = (count >= 2) & (pooled(present) - count >= 2) & (weight > 1e-4 * count) & varies
     extras = {
         "statistic": jnp.where(testable[0], statistic[0], jnp.nan),
-        "difference": space.unpack(jnp.where(testable[0], difference[:, 0] * size, jnp.nan)),
+        "difference": scans.space.unpack(jnp.where(testable[0], difference[:, 0] * size, jnp.nan)),
     }
-    return tally(jnp.where(testable, z, jnp.nan), extras)
+    return permutation.tally(jnp.where(testable, z, jnp.nan), extras)

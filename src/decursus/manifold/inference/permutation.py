@@ -6,7 +6,8 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from scipy.stats import false_discovery_control
+import scipy  # loads `stats`, which is slow to import, only when it is used
+from numpy.typing import ArrayLike
 
 from decursus.base.arrays import Tensor
 from decursus.base.errors import InputError
@@ -14,8 +15,7 @@ from decursus.manifold.core.inputs import read_labels
 from decursus.manifold.core.voxels import Output
 
 TIE = 1e-4  # scores this close differ by rounding, as for a labelling and its mirror image
-
-MOST_PERMUTATIONS = 1_000_000
+MOST_PERMUTATIONS = 1_000_000  # all labellings are held in memory at once
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,18 +46,18 @@ class PermutationTest:
         return fdr(self.p)
 
 
-def family_wise(z: Any, maxima: Any) -> np.ndarray:
+def family_wise(z: ArrayLike, maxima: ArrayLike) -> np.ndarray:
     """The share of labellings whose greatest z reaches each voxel's."""
     z, ordered = np.asarray(z), np.sort(np.nan_to_num(maxima, nan=-np.inf))
     below = np.searchsorted(ordered, z - TIE)
     return np.where(np.isnan(z), np.nan, (len(ordered) - below) / len(ordered))
 
 
-def fdr(p: Any) -> np.ndarray:
+def fdr(p: ArrayLike) -> np.ndarray:
     """Benjamini and Hochberg's adjusted p-values. NaNs stay, and do not count as tests."""
     adjusted = np.array(p, float)
     tested = ~np.isnan(adjusted)
-    adjusted[tested] = false_discovery_control(adjusted[tested])
+    adjusted[tested] = scipy.stats.false_discovery_control(adjusted[tested])
     return adjusted
 
 
@@ -66,7 +66,7 @@ def merge_tests(tests: Sequence[PermutationTest]) -> PermutationTest:
     first = tests[0]
     if any(test.seed != first.seed or len(test.maxima) != len(first.maxima) for test in tests):
         raise InputError("Tests can be merged only if they have the same seed and permutations.")
-    names = ["statistic", "p", "z"] + ["difference"] * (first.difference is not None)
+    names = [k for k in ("statistic", "p", "z", "difference") if getattr(first, k) is not None]
     join: Any = np.concatenate if first.p.ndim else np.stack
     joined: Any = {name: join([getattr(test, name) for test in tests]) for name in names}
     maxima = np.fmax.reduce([test.maxima for test in tests])
@@ -105,13 +105,11 @@ def normal_score(chi_square: Tensor, freedom: Tensor) -> Tensor:
 def tally(z: Tensor, extras: dict[str, Tensor]) -> Output:
     """Count scores (labellings, voxels). A labelling that has no score counts against a finding."""
     reached = jnp.where(jnp.isnan(z[0]), jnp.nan, (~(z < z[0] - TIE)).sum(axis=0).astype(z.dtype))
-    peaks = jnp.where(jnp.isnan(z) | jnp.isnan(z[0]), -jnp.inf, z).max(axis=1)
-    return Output({"z": z[0], "reached": reached, **extras}, {}, peaks)
+    maxima = jnp.where(jnp.isnan(z) | jnp.isnan(z[0]), -jnp.inf, z).max(axis=1)
+    return Output({"z": z[0], "reached": reached, **extras}, {}, maxima=maxima)
 
 
 def conclude(found: dict[str, Any], groups: np.ndarray, seed: int) -> PermutationTest:
     """The test, from the tallies of all voxels."""
-    p = np.asarray(found["reached"].astype(float) / len(found["peaks"]))
-    return PermutationTest(
-        found["statistic"], p, found["z"], found["peaks"], groups, seed, found.get("difference")
-    )
+    p = np.asarray(found.pop("reached").astype(float) / len(found["maxima"]))
+    return PermutationTest(p=p, groups=groups, seed=seed, **found)

@@ -1,22 +1,21 @@
 """The multivariate general linear model on a manifold (Kim et al., 2014)."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from numpy.typing import ArrayLike
 
 from decursus.base.arrays import Tensor, total
-from decursus.geometry.algebra import diagonal, dot, inverse, pooled, product
+from decursus.geometry.algebra import diagonal, dot, inverse, pooled, product, square
 from decursus.geometry.space import Space
-from decursus.manifold.core.centring import centre, misfit, tolerance
+from decursus.manifold.core.centring import centre, tolerance
 from decursus.manifold.core.inputs import Invalid, Scale, check_rank, read_images, read_numbers
-from decursus.manifold.core.voxels import Output, Scans, Task, over_voxels
+from decursus.manifold.core.voxels import Output, Scans, iterate, over_voxels
 from decursus.manifold.models.paths import spread_over
 
-ITERATIONS = 200
+ITERATIONS = 200  # a cap: flat data needs one, and curved data a few
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,13 +32,15 @@ class MGLMFit:
     r2: np.ndarray
     converged: np.ndarray
 
-    def predict(self, x: Any) -> np.ndarray:
+    def predict(self, x: ArrayLike) -> np.ndarray:
         """The expected scans at these covariates, as (rows, *voxels, *point)."""
         centred = Scale(self.x_mean, np.ones(1)).apply(read_numbers("x", x, None))
         return self.space.exp(self.base, np.tensordot(centred.astype(self.r2.dtype), self.slope, 1))
 
 
-def fit_mglm(y: Any, x: Any, *, space: Space | None = None, invalid: Invalid = "raise") -> MGLMFit:
+def fit_mglm(
+    y: Tensor, x: ArrayLike, *, space: Space | None = None, invalid: Invalid = "raise"
+) -> MGLMFit:
     """Minimise Σ d(y, Exp_P(Σ_k x_k V_k))² at each voxel, treating scans as independent.
 
     y is (scans, *voxels, *point), with NaN where a scan is missing. x is (scans,) or
@@ -50,55 +51,41 @@ def fit_mglm(y: Any, x: Any, *, space: Space | None = None, invalid: Invalid = "
     check_rank("x", x, "is constant, or follows from the other columns. Leave it out.")
     scale = Scale.of(x)
     design = np.column_stack([np.ones(len(x)), scale.apply(x)]).T[..., None]
-    found = over_voxels(images, Task(_fit, np.arange(len(x), dtype=np.int32), design))
+    found = over_voxels(_fit, images, design=design)
     found["slope"] /= spread_over(scale.sd, found["slope"])
     return MGLMFit(images.space, scale.mean, **found)
 
 
-class _Search(NamedTuple):
-    coefficients: Tensor
-    step: Tensor
-    gradient: Tensor
-    done: Tensor
-
-
-def _fit(space: Space, scans: Scans, design: Tensor, known: Any) -> Output:
-    centred = centre(space, scans)
+def _fit(scans: Scans, design: Tensor) -> Output:
+    space, centred = scans.space, centre(scans)
     weighted = design * scans.present
     solve = inverse(pooled(weighted[:, None] * design))
 
-    def squares(coefficients: Tensor) -> Tensor:
+    def misses(coefficients: Tensor) -> Tensor:
         course = dot(coefficients[1:, :, None], design[1:, None])
-        return misfit(space, space.slide(-coefficients[0][:, None], centred.points), course)
+        return space.seen_from(course, space.slide(-coefficients[0][:, None], centred.points))
 
-    def advance(state: tuple[Any, _Search]) -> tuple[Any, _Search]:
+    def advance(_: Tensor, state: tuple[Tensor, ...]) -> tuple[tuple[Tensor, ...], Tensor]:
         # The flat Hessian preconditions, and Barzilai and Borwein's secant allows for curvature.
-        count, old = state
-        gradient = jax.grad(lambda c: (squares(c) * scans.present).sum() / 2)(old.coefficients)
-        change, direction = gradient - old.gradient, product(solve, gradient)
-        gain = total(dot(old.step, change)) / total(dot(change, product(solve, change)))
+        coefficients, step, before = state
+        gradient = jax.grad(lambda c: (square(misses(c)) * scans.present).sum() / 2)(coefficients)
+        change, direction = gradient - before, product(solve, gradient)
+        gain = total(dot(step, change)) / total(dot(change, product(solve, change)))
         step = -direction * jnp.where(gain > 0, jnp.minimum(gain, 2), 1 / (1 + bend / 3))
-        done = ~(total(dot(direction, gradient)) > enough)
-        new = _Search(old.coefficients + step, step, gradient, done)
-        return count + 1, jax.tree.map(lambda a, b: jnp.where(old.done, a, b), old, new)
+        return (coefficients + step, step, gradient), ~(total(dot(direction, gradient)) > enough)
 
-    spread = centred.spread
+    spread, empty = centred.spread, centred.count == 0
     bend = space.curvature * spread / jnp.maximum(centred.count, 1)
     enough = tolerance(spread) ** 2 * (spread + (space.curvature > 0) * centred.count)
     start = product(solve, pooled(weighted[:, None] * centred.logs))
-    _, search = lax.while_loop(
-        lambda state: (state[0] < ITERATIONS) & ~state[1].done.all(),
-        advance,
-        (0, _Search(start, 0 * start, 0 * start, centred.count == 0)),
-    )
-    level, slopes = search.coefficients[0], search.coefficients[1:].swapaxes(0, 1)
+    (best, *_), done = iterate(advance, (start, 0 * start, 0 * start), empty, ITERATIONS)
+    level, slopes = best[0], best[1:].swapaxes(0, 1)
     slopes = space.slide_vector(centred.base[:, None], space.vector(level[:, None], slopes))
     estimable = (diagonal(solve) > 0).all(axis=0)
+    base = space.reached_from(centred.base, level)
     by_voxel = {
-        "base": space.unpack(
-            jnp.where(estimable, space.reached_from(centred.base, level), jnp.nan)
-        ),
-        "r2": jnp.where(estimable, centred.r2(squares(search.coefficients)), jnp.nan),
-        "converged": centred.converged & search.done & jnp.isfinite(level).all(axis=0),
+        "base": space.unpack(jnp.where(estimable, base, jnp.nan)),
+        "r2": jnp.where(estimable, centred.r2(misses(best)), jnp.nan),
+        "converged": centred.converged & done & jnp.isfinite(level).all(axis=0),
     }
     return Output(by_voxel, {"slope": space.unpack(jnp.where(estimable, slopes, jnp.nan))})

@@ -2,11 +2,9 @@
 
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from decursus.base.arrays import Tensor
 from decursus.base.errors import InputError, unknown
 from decursus.geometry.space import Space
 from decursus.manifold.core.inputs import Images
@@ -39,13 +37,3 @@ def check_voxels(images: Images, voxels: tuple[int, ...]) -> None:
     """New scans must lie on the voxels of the fit."""
     if images.voxels != voxels:
         raise InputError(f"The fit has voxels of shape {voxels}, but y has {images.voxels}.")
-
-
-def remember(population: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Population estimates as outputs by voxel, under private names."""
-    return {f"_{name}": jnp.moveaxis(value, -1, 0) for name, value in population.items()}
-
-
-def recall(known: dict[str, Tensor]) -> dict[str, Tensor]:
-    """The inverse of `remember`."""
-    return {name[1:]: jnp.moveaxis(value, 0, -1) for name, value in known.items()}
