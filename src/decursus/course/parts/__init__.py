@@ -16,6 +16,7 @@ LISTED = (
     "scale:NoiseScale",
     "gaussian:Gaussian",
     "tails:HeavyTails",
+    "counts:NegativeBinomial",
     "spread:Spread",
     "drift:Drift",
     "sources:Sources",
