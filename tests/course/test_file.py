@@ -96,15 +96,16 @@ def test_a_model_too_large_for_its_file_is_not_fitted(table, monkeypatch):
         dc.fit(read(table), preset="dcm")
 
 
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
-def test_a_stored_file_of_each_version_gives_its_own_forecasts(version):
-    """Each was saved with these results by the code of its day, from a simulated cohort, with
-    every part of the model switched on. Never write them again."""
-    model = dc.load(STORED / f"model-{version}.json")
-    parameters = pd.read_csv(STORED / f"parameters-{version}.csv", index_col=0)
+@pytest.mark.parametrize("name", [*range(1, VERSION + 1), "dcm", "bending", "auto"])
+def test_a_stored_file_gives_its_own_forecasts(name):
+    """Those of each version were saved with these results by the code of their day, with every part
+    switched on. Those of the presets were saved by the first release, with their parameters. All
+    are of simulated cohorts. Never write them again."""
+    model = dc.load(STORED / f"model-{name}.json")
+    parameters = pd.read_csv(STORED / f"parameters-{name}.csv", index_col=0)
     found = model.parameters.loc[parameters.index, parameters.columns]
     pd.testing.assert_frame_equal(found, parameters, rtol=1e-3)
-    then = pd.read_csv(STORED / f"forecasts-{version}.csv")
+    then = pd.read_csv(STORED / f"forecasts-{name}.csv")
     now = model.forecast(STORED / "history.csv", ahead=[-2, 3])
     # Chains part ways on another processor: allow Monte Carlo error, and one step of the score y1.
     slack = 0.12 * (then.upper - then.lower) + (then.marker == "y1")

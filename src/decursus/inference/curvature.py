@@ -13,10 +13,15 @@ import numpy as np
 
 from decursus.inference.density import Parameters
 from decursus.inference.louis import MOST_AXES, observed_information
+from decursus.inference.mcmc import forgetting
 from decursus.inference.problem import Problem, without
 from decursus.inference.scores import Sampler, all_scores, thinned
 
 OPG_BLOCKS = 200  # a larger cohort takes it from an even sample of its blocks
+FORGETTING = 0.25  # at least, since the scores change as θ moves
+WHOLE_EVERY, RECENT_EVERY = 16, 4  # iterations between probes, each axis of which costs a pass
+# The least share of the OPG that a probe may leave. One along a few noisy moves is trusted less.
+WHOLE_FLOOR, RECENT_FLOOR = 0.03, 0.3
 
 
 class Probe(NamedTuple):
@@ -43,10 +48,12 @@ def update(
 ) -> Curvature:
     """Take in the scores at the last of the iterates."""
     iteration = len(iterates) - 1
-    rate = max(0.25, 3 / (iteration + 5)) if iteration else 1.0
+    rate = forgetting(iteration, 3, 5, FORGETTING) if iteration else 1.0
     # Monte Carlo noise inflates the product, so each subject's score is averaged first.
     sample, weight = thinned(samplers, OPG_BLOCKS)
-    scores = past.scores + max(0.25, 4 / (iteration + 4)) * (all_scores(sample) - past.scores)
+    scores = past.scores + forgetting(iteration, 4, 4, FORGETTING) * (
+        all_scores(sample) - past.scores
+    )
     opg = past.opg + rate * (weight * _outer_product(scores, problem.free) - past.opg)
     null, whole, recent = problem.null_space(theta), past.whole, past.recent
     penalty = problem.penalty(null)
@@ -62,10 +69,10 @@ def update(
         return matrix + pull * (np.maximum(np.abs(ratios), probe.floor) - 1) @ pull.T
 
     thorough = problem.is_scarce or iteration > len(opg)  # by then it has been paid for
-    if thorough and len(opg) <= MOST_AXES and iteration % 16 == 4:
-        whole, recent = (probe(inverse_root(opg + penalty), 0.03),), ()
-    elif iteration >= 8 and iteration % 4 == 0:
-        recent = (*recent[-2:], probe(_recent_moves(iterates, past.matrix, null), 0.3))
+    if thorough and len(opg) <= MOST_AXES and iteration % WHOLE_EVERY == RECENT_EVERY:
+        whole, recent = (probe(inverse_root(opg + penalty), WHOLE_FLOOR),), ()
+    elif iteration > RECENT_EVERY and iteration % RECENT_EVERY == 0:
+        recent = (*recent[-2:], probe(_recent_moves(iterates, past.matrix, null), RECENT_FLOOR))
     # A trace of the invariances in an axis would hide the curvature there.
     recent = tuple(each._replace(axes=without(null, each.axes)) for each in recent)
     matrix = reduce(corrected, whole + recent, opg + penalty)

@@ -9,9 +9,11 @@ from decursus.inference.curvature import inverse_root
 from decursus.inference.density import flatten, unflatten
 from decursus.inference.likelihood import rough_likelihood
 from decursus.inference.louis import ENOUGH_BLOCKS, MOST_AXES, observed_information
+from decursus.inference.mcmc import SETTLED
 from decursus.inference.saem import Solution
 from decursus.inference.scores import Sampler, advance, thinned
 
+ENOUGH, MOST_ROUNDS = 400, 12  # subjects' worth of draws, which give errors to a few percent
 SHARED = 96  # parameters, from the smallest arrays up
 # The information along an axis, as a share of what the fit took it to be, is held to be this at
 # least. Less is within the error of measuring it, and the standard errors are wide already.
@@ -34,7 +36,7 @@ class Uncertainty(NamedTuple):
 
 
 def uncertainty(solution: Solution) -> Uncertainty:
-    """Invert the observed information, from about 400 subjects' worth of draws.
+    """Invert the observed information.
 
     A large model with ridges gets it only along the directions that matter to the parameters
     that its markers share. Elsewhere the fit's own curvature stands in.
@@ -46,17 +48,16 @@ def uncertainty(solution: Solution) -> Uncertainty:
         sizes = flatten({name: np.full(np.shape(x), np.size(x)) for name, x in theta.items()})
         shared = np.argsort(sizes, kind="stable")[:SHARED]
         root, rest = np.hsplit(root @ np.linalg.qr(root[shared].T, mode="complete")[0], [SHARED])
-    rounds = min(12, ceil(400 / max(problem.size, root.shape[1])))
+    rounds = min(MOST_ROUNDS, ceil(ENOUGH / max(problem.size, root.shape[1])))
     information = root.T @ problem.penalty(problem.null_space(theta)) @ root
     for _ in range(rounds):
-        samplers = advance(problem.model, theta, samplers, 0.08)
+        samplers = advance(problem.model, theta, samplers, SETTLED)
         information += observed_information(problem.model, theta, samplers, root) / rounds
     values, axes = np.linalg.eigh(information)
     saddle = _is_saddle(solution, root @ axes[:, 0], values[0])
     root = np.hstack([root @ axes / np.sqrt(np.maximum(np.abs(values), FLAT)), rest])
-    dimension = (
-        len(root) - len(problem.invariances(theta)) - np.sum(root * (problem.precision @ root))
-    )
+    shrinkage = np.sum(root * (problem.precision @ root))
+    dimension = len(root) - len(problem.invariances(theta)) - shrinkage
     return Uncertainty(root[:, :0] if saddle else root, float(dimension), samplers, saddle)
 
 

@@ -18,6 +18,10 @@ from decursus.inference.density import Block, Density, Packed, on_lanes
 CHAINS = 16
 WARM_UP = 14  # sweeps
 CORRELATIONS = (0.0, 0.6, 0.0, 0.9)  # of a proposal with the present point, move by move
+# How fast running moments forget: slowly enough to average noise, and fast enough to follow θ.
+SETTLED, SAMPLING = 0.08, 0.1
+NEWTON_STEPS = 12  # at most, to locate a posterior. Each can narrow it by any factor
+OVERFLOW = 1e12  # a gradient whose square would soon overflow single precision
 TAILS = 8.0  # degrees of freedom of the proposals: a chain in the far tail still finds its way back
 
 
@@ -86,6 +90,11 @@ def _moves(
     return u.transpose(2, 0, 1), accepted
 
 
+def forgetting(step: int, speed: float, inertia: float, least: float = 0.0) -> float:
+    """A Robbins-Monro rate, for which the start counts as `inertia` steps."""
+    return max(least, speed / (step + inertia))
+
+
 def adapt(chains: Chains, rate: float) -> Chains:
     """Move the running moments towards those of the chains, which stay where they are."""
     u = chains.u.astype(np.float64)
@@ -121,7 +130,7 @@ def _gradients(model: Density, packed: Packed, block: Block, z: Array) -> tuple[
     }
     in_theta, in_z = jax.grad(lambda t, z: model.log_density(t, z, block).sum(), (0, 1))(copies, z)
     both = jnp.concatenate([*(in_theta[name].reshape(-1, *lanes) for name in sorted(copies)), in_z])
-    sound = jnp.abs(both) < 1e12
+    sound = jnp.abs(both) < OVERFLOW
     both = jnp.where(sound, both, 0.0).reshape(-1, lanes[1]).T.reshape(lanes[1], -1, lanes[0])
     return both, 1 - sound.all(axis=0).mean(axis=0)
 
@@ -138,7 +147,7 @@ def locate(model: Density, packed: Packed, block: Block, rng: np.random.Generato
     )
     subjects, effects, _ = centre.shape
     factor = 0.5 * spread * np.eye(effects)
-    for _ in range(12):
+    for _ in range(NEWTON_STEPS):
         z = centre + factor @ _white_cloud(rng, effects)
         slope = factor.mT @ gradients(model, packed, block, z).in_z
         pull = slope.mean(axis=-1, keepdims=True)
@@ -157,7 +166,7 @@ def warm_up(model: Density, packed: Packed, block: Block, rng: np.random.Generat
     """Chains that have found a mode of each posterior, and learned its moments."""
     chains = locate(model, packed, block, rng)
     for step in range(WARM_UP):
-        chains = adapt(sweep(model, packed, block, chains, rng)[0], 2 / (step + 6))
+        chains = adapt(sweep(model, packed, block, chains, rng)[0], forgetting(step, 2, 6))
     return chains
 
 

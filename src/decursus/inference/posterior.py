@@ -8,7 +8,7 @@ import numpy as np
 from decursus.base.progress import progress
 from decursus.inference.blocks import Batch, in_parallel, split
 from decursus.inference.density import Density, Parameters, Subjects, pack
-from decursus.inference.mcmc import CHAINS, adapt, sweep, warm_up
+from decursus.inference.mcmc import CHAINS, SAMPLING, adapt, sweep, warm_up
 from decursus.inference.scores import measure_response
 
 
@@ -36,7 +36,7 @@ def over_posteriors[T](
             chains, _ = sweep(model, packed, batch.block, chains, rng)
             kept.append(chains.z)
             if step % 4 == 2:
-                chains = adapt(chains, 0.1)
+                chains = adapt(chains, SAMPLING)
         z = np.concatenate(kept, axis=-1, dtype=np.float32)
         z = z[: len(batch.members)].swapaxes(0, 1)
         response = measure_response(model, packed, batch, kept[::8]) if respond else None

@@ -7,6 +7,9 @@ import numpy as np
 
 from decursus.inference.density import Density, Parameters, Subjects
 
+SPARE = 20  # subjects beyond the parameters, without which their scores hardly span them
+PINNED = 1e3  # a curvature for each subject, far above any that their data give
+
 
 class Problem(NamedTuple):
     """`centre` and `precision` are those of the flattened parameters.
@@ -39,7 +42,7 @@ class Problem(NamedTuple):
     @property
     def is_scarce(self) -> bool:
         """Whether subjects are too few for their scores to outline the information."""
-        return self.size < self.free + 20
+        return self.size < self.free + SPARE
 
     def null_space(self, theta: Parameters) -> np.ndarray:
         """Orthonormal columns that span the invariances."""
@@ -47,7 +50,7 @@ class Problem(NamedTuple):
 
     def penalty(self, null: np.ndarray) -> np.ndarray:
         """The prior's curvature, made so large along the invariances that nothing moves there."""
-        return self.precision + 1e3 * self.size * null @ null.T
+        return self.precision + PINNED * self.size * null @ null.T
 
 
 def without(null: np.ndarray, moves: np.ndarray) -> np.ndarray:

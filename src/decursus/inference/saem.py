@@ -7,14 +7,23 @@ import numpy as np
 from decursus.base.progress import progress
 from decursus.inference.curvature import Curvature, update
 from decursus.inference.density import Parameters, flatten, unflatten
+from decursus.inference.mcmc import SAMPLING, SETTLED, forgetting
 from decursus.inference.problem import Problem, without
 from decursus.inference.scores import Sampler, advance, begin, resume
 from decursus.inference.shrinkage import retune
 
-GAIN = 0.5
+GAIN, LEAST_GAIN = 0.5, 0.02  # of a Newton step, since the curvature is only roughly known
 # Learned curves give the likelihood long, flat, bending valleys, which take more momentum.
 MOMENTUM, VALLEY_MOMENTUM = 0.5, 0.8
 STEADY = 24  # iterations at the full gain
+# From that iteration on the gain must fall with that power, or Monte Carlo noise would never fade.
+DECAY_FROM, DECAY = 40, 1.3
+RESPONSE, RECOVERY = 0.3, 0.04  # of the log gain: to the cosine between steps, and in any case
+EARLIEST, CHECK_EVERY = 19, 4  # iterations: a shorter average would settle by chance
+# The log-likelihood that may be left to gain: in all, for a free parameter, and for a shrunken one.
+SLACK, SLACK_FREE, SLACK_SHRUNKEN = 0.1, 0.004, 0.025
+USUAL_SIZE = 500  # subjects, beyond which the last of those grows with the cohort
+VALUES_A_NAT = 20  # if a subject's law changes faster than that, their chains are left behind
 REACH = 0.15  # the longest step, as a share of a parameter's scale
 TUNING = 24  # iterations during which the strength of the prior may change
 
@@ -52,16 +61,14 @@ def maximise(
     )
     tuning = TUNING if problem.shrunk and not problem.tuned else 0
     # The late iterates, which make the estimate, must all come after the tuning.
-    earliest = max(19, 5 * tuning // 3 - 1)
+    earliest = max(EARLIEST, 5 * tuning // 3 - 1)
     momentum = VALLEY_MOMENTUM if tuning else MOMENTUM
     step, gain, curvature, settled = np.zeros_like(vector), GAIN, Curvature(), False
     iterates, gradients = [], []
     with progress("Fitting") as tick:
         for iteration in range(iterations):
-            samplers = advance(model, theta, samplers, max(0.08, 3 / (iteration + 10)), step)
-            score = np.sum(
-                [sampler.scores.sum(axis=0, dtype=float) for sampler in samplers], axis=0
-            )
+            samplers = advance(model, theta, samplers, forgetting(iteration, 3, 10, SETTLED), step)
+            score = np.sum([each.scores.sum(axis=0, dtype=float) for each in samplers], axis=0)
             if 0 < iteration <= tuning and iteration % 3 == 0:
                 problem = retune(problem, theta, score, curvature.opg)
             gradient = score - problem.precision @ (vector - problem.centre)
@@ -69,19 +76,20 @@ def maximise(
             gradients.append(gradient)
             curvature = update(curvature, problem, theta, samplers, iterates)
             metric = curvature.matrix
-            if iteration >= earliest and iteration % 4 == 3:
+            if iteration >= earliest and (iteration + 1) % CHECK_EVERY == 0:
                 settled = _shortfall(iterates, gradients, curvature) < _tolerance(problem)
                 if settled:
                     break
             if iteration >= STEADY:
-                gain = min(_next_gain(gain, gradient, step, metric), GAIN * (40 / iteration) ** 1.3)
+                ceiling = GAIN * (DECAY_FROM / iteration) ** DECAY
+                gain = min(_next_gain(gain, gradient, step, metric), ceiling)
             step = _bounded_step(metric, gain * gradient + momentum * metric @ step, problem)
             vector = vector + step
             theta = unflatten(vector, start)
             tick()
     estimate = _late(iterates).mean(axis=0)
     theta = unflatten(estimate, start)
-    samplers = advance(model, theta, samplers, 0.1, estimate - iterates[-1])
+    samplers = advance(model, theta, samplers, SAMPLING, estimate - iterates[-1])
     return Solution(problem, theta, np.array(iterates), curvature.matrix, settled, samplers)
 
 
@@ -92,7 +100,11 @@ def _late(history: list[np.ndarray]) -> np.ndarray:
 def _tolerance(problem: Problem) -> float:
     """In log-likelihood. A shrunken parameter need not be pinned down finer than its prior is."""
     shrunken = len(problem.centre) - problem.free
-    return 0.1 + 0.004 * problem.free + 0.025 * shrunken * max(1, problem.size / 500)
+    return (
+        SLACK
+        + SLACK_FREE * problem.free
+        + SLACK_SHRUNKEN * shrunken * max(1, problem.size / USUAL_SIZE)
+    )
 
 
 def _shortfall(
@@ -111,9 +123,8 @@ def _shortfall(
 def _next_gain(gain: float, gradient: np.ndarray, step: np.ndarray, metric: np.ndarray) -> float:
     """The gain falls while steps overshoot, and recovers while they fall short."""
     lengths = (step @ metric @ step) * (gradient @ np.linalg.solve(metric, gradient))
-    return float(
-        np.clip(gain * np.exp(0.3 * (gradient @ step) / np.sqrt(lengths) + 0.04), 0.02, GAIN)
-    )
+    change = RESPONSE * (gradient @ step) / np.sqrt(lengths) + RECOVERY
+    return float(np.clip(gain * np.exp(change), LEAST_GAIN, GAIN))
 
 
 def _bounded_step(metric: np.ndarray, push: np.ndarray, problem: Problem) -> np.ndarray:
@@ -122,8 +133,7 @@ def _bounded_step(metric: np.ndarray, push: np.ndarray, problem: Problem) -> np.
     while True:
         step = np.linalg.solve(metric + np.diag(damping * weights), push)
         if not np.max(step**2 * weights) > REACH**2:
-            # A subject's law may change by about a nat for every 20 values, or the chains are left
-            # behind.
             values = max(column.size for column in problem.subjects.visits.values())
-            return step / np.sqrt(max(1.0, step @ metric @ step / max(problem.size, values / 20)))
+            nats = max(problem.size, values / VALUES_A_NAT)
+            return step / np.sqrt(max(1.0, step @ metric @ step / nats))
         damping = max(1.0, 3 * damping)

@@ -12,6 +12,9 @@ from decursus.inference.density import Subjects
 MARGIN = 0.04  # from a logistic curve's asymptotes, near which noise would swamp the logit
 SIGNAL = 0.8  # of the SD of subjects' means across the course. The rest is taken to be noise
 LEAST_VARIANCE = 1e-4  # of a source, since zero loadings are a saddle of the likelihood
+BULK, EXTREME = 2.5, 0.2  # percentiles: one that gross errors do not reach, and the span's end
+LEAST_TREND = 0.03  # as a correlation with time, which keeps the unit of time finite
+SLOWEST = 20  # times slower than the fastest marker, since a log speed cannot start at −∞
 ONSET_SD = (0.05, 20)  # bounds, for cohorts that are all alike or hardly move
 
 
@@ -29,12 +32,15 @@ def data_span(subjects: Subjects, curve: str) -> np.ndarray:
 
 def _range(owner: np.ndarray, x: np.ndarray) -> np.ndarray:
     """Of nearly all values, but not of gross errors: those that the next visit does not repeat."""
-    low, high = np.percentile(x, [2.5, 97.5])
+    low, high = np.percentile(x, [BULK, 100 - BULK])
     lesser, greater = np.sort([x[1:], x[:-1]], axis=0)[:, np.diff(owner) == 0]
     if len(lesser):
-        low, high = min(low, np.percentile(greater, 0.2)), max(high, np.percentile(lesser, 99.8))
+        low, high = (
+            min(low, np.percentile(greater, EXTREME)),
+            max(high, np.percentile(lesser, 100 - EXTREME)),
+        )
     margin = (high - low) / 4
-    return np.percentile(x, [0.2, 99.8]).clip(low - margin, high + margin)
+    return np.percentile(x, [EXTREME, 100 - EXTREME]).clip(low - margin, high + margin)
 
 
 def seen_values(subjects: Subjects) -> np.ndarray:
@@ -101,8 +107,8 @@ def _speeds(subjects: Subjects, x: np.ndarray) -> np.ndarray:
     """Slopes within subjects, kept positive. A marker never repeated gets a middling one."""
     time = subjects.visits["time"].astype(np.float64)
     slope = within_subjects(subjects.owner, time, x).slope
-    typical = max(np.abs(slope).max(), 0.03 * np.nanstd(x) / time.std())
-    return np.where(slope == 0, typical / 2, np.maximum(slope, typical / 20))
+    typical = max(np.abs(slope).max(), LEAST_TREND * np.nanstd(x) / time.std())
+    return np.where(slope == 0, typical / 2, np.maximum(slope, typical / SLOWEST))
 
 
 def _scatter(subjects: Subjects, y: np.ndarray) -> np.ndarray:

@@ -9,6 +9,12 @@ from decursus.course.fit.start import seen_values
 from decursus.inference.density import Subjects
 from decursus.inference.saem import Solution
 
+LEVEL = 0.05  # of the test for any trend, over all markers
+CLEARLY = (
+    5  # standard errors of a slope: the direction was the user's, so the evidence must be plain
+)
+STUCK, SOME = 0.05, 0.05  # a rate of acceptance, and a share of subjects, that chance does not give
+
 
 def judge(solution: Solution, markers: list[str], *, saddle: bool) -> tuple[Doubt, ...]:
     """The data's shortcomings come first, since more iterations would not cure them."""
@@ -18,7 +24,7 @@ def judge(solution: Solution, markers: list[str], *, saddle: bool) -> tuple[Doub
 def _of_trends(subjects: Subjects, markers: list[str]) -> list[Doubt]:
     values = seen_values(subjects)
     _, z, tests = within_subjects(subjects.owner, subjects.visits["time"].astype(float), values)
-    clear = 2 * ndtr(-np.abs(z)) < 0.05 / tests
+    clear = 2 * ndtr(-np.abs(z)) < LEVEL / tests
     if not clear.any():
         return [
             Doubt(
@@ -33,7 +39,7 @@ def _of_trends(subjects: Subjects, markers: list[str]) -> list[Doubt]:
             reason=f"{marker} clearly moves against the direction that it was given.",
             remedy="Correct its direction, or let the fit find it (no direction, rescale=True).",
         )
-        for marker, wrong in zip(markers, clear & (z < -5), strict=True)
+        for marker, wrong in zip(markers, clear & (z < -CLEARLY), strict=True)
         if wrong
     ]
 
@@ -64,8 +70,8 @@ def of_run(solution: Solution, *, saddle: bool) -> list[Doubt]:
                 remedy="Look for times, values and covariates that are far from all others.",
             )
         )
-    stuck = np.mean(np.concatenate([sampler.acceptance for sampler in solution.samplers]) < 0.05)
-    if stuck > 0.05:
+    stuck = np.mean(np.concatenate([sampler.acceptance for sampler in solution.samplers]) < STUCK)
+    if stuck > SOME:
         doubts.append(
             Doubt(
                 reason=f"The sampler hardly moved for {stuck:.0%} of subjects.",

@@ -16,7 +16,7 @@ from decursus.cohort.markers.trends import within_subjects
 from decursus.course.core.density import Course
 from decursus.course.core.fitted import Doubt
 from decursus.course.fit.priors import first_guess, pose
-from decursus.course.fit.verdict import of_run
+from decursus.course.fit.verdict import LEVEL, of_run
 from decursus.course.parts.population import Population
 from decursus.course.parts.records import Effects
 from decursus.course.parts.rows import Quantity
@@ -204,7 +204,7 @@ def fit_spd_course(
         measured = problem.is_scarce and problem.free > MANY
         errors = inverse_root(solution.curvature) if measured else uncertainty(solution).root
     doubts = of_run(solution, saddle=not errors.size)
-    if 2 * ndtr(-np.abs(z).max()) >= 0.05 / space.dim:
+    if 2 * ndtr(-np.abs(z).max()) >= LEVEL / space.dim:
         doubts.insert(0, _NO_CHANGE)
     return SPDCourse(root, clock, solution.theta, errors, tuple(doubts))
 
