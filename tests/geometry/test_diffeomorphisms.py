@@ -31,7 +31,8 @@ def test_the_warps_own_derivative_matches_differences():
     up, down = (
         warp(*(x + h * dx for x, dx in zip(point, move, strict=True))) for h in (1e-6, -1e-6)
     )
-    assert np.array(jax.jvp(warp, point, move)[1]) == pytest.approx((up - down) / 2e-6, abs=1e-3)
+    _, change = jax.jit(jax.jvp, static_argnums=0)(warp, point, move)
+    assert np.array(change) == pytest.approx((up - down) / 2e-6, abs=1e-3)
 
 
 @pytest.mark.parametrize("kernel", KERNELS)

@@ -27,7 +27,7 @@ def test_folding_keeps_each_scan_with_its_subject_and_leaves_few_gaps(seed):
 
 
 def effects_of_directions(y, subject, time):
-    """A sphere is curved too, and compiles in a third of the time."""
+    """A sphere is curved too, and compiles sooner than matrices do."""
     directions = y[..., [0, 0, 1], [0, 1, 1]]
     directions /= np.linalg.norm(directions, axis=-1, keepdims=True)
     return manifold.subject_effects(directions, subject, time, space=manifold.Sphere(3))

@@ -11,6 +11,7 @@ tangent vector at the origin in an orthonormal basis, also on the leading axis.
 
 import warnings
 from abc import ABC, abstractmethod
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
@@ -125,8 +126,8 @@ class Space(ABC):
 
     def first_fault(self, array: np.ndarray) -> str | None:
         """As in "[2, 0] is not symmetric", for (..., *shape). NaN is a gap, and no fault."""
-        gap, faults = jax.device_get(_compiled_faults(self, array))
-        for name, wrong in faults.items():
+        gap, faults = jax.device_get(find_faults(self, array))
+        for name, wrong in sorted(faults.items()):
             if len(places := np.argwhere(wrong & ~gap)):
                 return f"{places[0].tolist() or ''} is {name}"
         return None
@@ -189,13 +190,11 @@ class Space(ABC):
         return self.slide(along, vector)
 
 
+@jax.jit(static_argnums=0)
 def find_faults(space: Space, array: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-    """Where (..., *shape) has a gap, which is NaN, and where each fault lies."""
+    """Where (..., *shape) has NaN, and where each fault lies. JAX would sort a plain dict."""
     own = range(-len(space.shape), 0)
     entries = jnp.moveaxis(array, own, range(len(own)))
     flat = entries.reshape(-1, *space.batch_shape(array.shape))
     size = total([jnp.abs(x) for x in flat] if len(flat) <= 3 * 3 else jnp.abs(flat))
-    return jnp.isnan(size), {**space.faults(entries), "infinite": jnp.isinf(size)}
-
-
-_compiled_faults = jax.jit(find_faults, static_argnums=0)
+    return jnp.isnan(size), OrderedDict(space.faults(entries), infinite=jnp.isinf(size))

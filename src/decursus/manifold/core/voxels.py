@@ -162,7 +162,7 @@ def _block(
 
 def _refuse(images: Images, codes: np.ndarray, start: int) -> None:
     voxel, scan = np.argwhere(codes.T > 0)[0]
-    faults = [*images.space.faults(jnp.ones(images.space.shape)), "infinite"]
+    faults = list(find_faults.eval_shape(images.space, np.ones(images.space.shape))[1])
     place = tuple(map(int, np.unravel_index(start + voxel, images.voxels)))
     where = f" at voxel {place[0] if len(place) == 1 else place}" if place else ""
     raise InputError(
