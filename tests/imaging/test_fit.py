@@ -39,6 +39,13 @@ def table(tmp_path):
     return plane_study(tmp_path / "warps")[0]
 
 
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    """The default fit of `table`. A test that changes its folder takes a copy."""
+    folder = tmp_path_factory.mktemp("clean")
+    return imaging.fit(plane_study(folder / "warps")[0], folder / "fit")
+
+
 def in_core(results, effect):
     return np.array([results.image(f"sub-{k:03}_{effect}")[CORE].mean() for k in range(16)])
 
@@ -78,8 +85,8 @@ def test_linear_models_find_the_slope_and_no_effect_of_an_idle_covariate(tmp_pat
 
 
 @pytest.mark.parametrize("frame", ["template", "baseline"])
-def test_change_within_subjects_gives_pace_and_removes_earlier_onsets(tmp_path, table, frame):
-    imaging.fit(table, tmp_path / "fit")
+def test_change_within_subjects_gives_pace_and_removes_earlier_onsets(tmp_path, clean, frame):
+    shutil.copytree(clean.folder, tmp_path / "fit")
     (tmp_path / "fit" / "mine.txt").write_text("kept")
     table, truth = plane_study(tmp_path / "warps", frame=frame)
     results = imaging.fit(table, tmp_path / "fit")
@@ -91,8 +98,7 @@ def test_change_within_subjects_gives_pace_and_removes_earlier_onsets(tmp_path, 
         imaging.compare(results, tmp_path / "compare", group="group", effects=["onset"])
 
 
-def test_bad_voxels_are_counted_and_left_out_for_that_scan_only(tmp_path, table):
-    clean = imaging.fit(table, tmp_path / "clean")
+def test_bad_voxels_are_counted_and_left_out_for_that_scan_only(tmp_path, table, clean):
     moved = imaging.read_warp(table.parent / "3-1.nii.gz").displacement
     moved[11, 9], moved[18, 4, 0] = np.nan, moved[18, 4, 0] + 5
     write_plane(table.parent / "3-1.nii.gz", moved)
@@ -188,8 +194,9 @@ def test_a_folder_with_other_files_is_left_alone(table):
         imaging.fit(table, table.parent)
 
 
-def test_comparisons_refuse_what_they_cannot_use(tmp_path, table):
-    fitted, output = imaging.fit(table, tmp_path / "fit"), tmp_path / "compare"
+def test_comparisons_refuse_what_they_cannot_use(tmp_path, clean):
+    fitted = imaging.Results.open(shutil.copytree(clean.folder, tmp_path / "fit"))
+    output = tmp_path / "compare"
     for options, message in [
         ({"group": "grup"}, "Did you mean 'group'"),
         ({"group": "site"}, r"4 group\(s\): 0, 1, 2, 3.*--between"),
@@ -201,7 +208,7 @@ def test_comparisons_refuse_what_they_cannot_use(tmp_path, table):
         with pytest.raises(InputError, match=message):
             imaging.compare(fitted, output, **options)
     with pytest.raises(InputError, match="finished results of decursus brain fit"):
-        imaging.compare(table.parent, output, group="group")
+        imaging.compare(tmp_path, output, group="group")
     shutil.rmtree(store_of(fitted).folder / "logs.zarr" / "c" / "7")
     with pytest.raises(InputError, match="has lost files"):
         imaging.compare(fitted, output, group="group")

@@ -51,7 +51,8 @@ def test_a_simulation_replaces_only_a_simulation(tmp_path):
 
 def test_a_report_names_subjects_only_on_request(table, fit):
     scans = pd.read_csv(table).assign(subject=lambda x: "Secret" + x["subject"].astype(str))
-    scans.loc[0, "time"], scans.loc[4, "path"] = np.nan, "Secret.nii"
+    scans.loc[len(scans)] = scans.loc[0].mask(scans.columns == "time")
+    scans.loc[4, "path"] = "Secret.nii"
     write_plane(table.parent / "Secret.nii", np.where(POINTS > 20, np.nan, 0.01 * POINTS))
     scans.to_csv(table, index=False)
     results = fit()

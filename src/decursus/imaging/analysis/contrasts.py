@@ -49,10 +49,8 @@ def run_tests(logs: np.ndarray, contrast: Contrast) -> dict[str, np.ndarray]:
             own = manifold.subject_effects(everyone, contrast.subject, contrast.time, **how)
             found[f"{measure}_paces"] = _mean_paces(own, contrast)
         for effect in contrast.effects:
-            test = tests[effect]
-            found |= {f"{measure}_{effect}_{q}": getattr(test, q) for q in ("z", "p", "maxima")}
-            if effect in SIGNED:
-                found[f"{measure}_{effect}_difference"] = test.difference
+            kept = ("z", "p", "maxima", "difference") if effect in SIGNED else ("z", "p", "maxima")
+            found |= {f"{measure}_{effect}_{q}": getattr(tests[effect], q) for q in kept}
     return found
 
 

@@ -1,7 +1,7 @@
 """The three models on a chunk of the store, and the maps that they give."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from decursus.imaging.runtime.tasks import Outputs, Saved
 MODELS = ("nonlinear", "linear", "mglm")
 MEASURES = ("tensor", "det")
 _LOG_RATIO = "natural logarithm of a ratio"
+
+type Fit = manifold.NonlinearMixedFit | manifold.LinearMixedFit | manifold.MGLMFit
 
 
 class Design(NamedTuple):
@@ -45,13 +47,16 @@ def fit_chunk(store: Store, chunk: tuple[int, int], design: Design) -> dict[str,
     fit = _fit(y, space, design)
     del y
     found = {"r2": fit.r2, "converged": fit.converged, "scans": scans}
-    if design.model == "nonlinear":
+    if isinstance(fit, manifold.NonlinearMixedFit):
         found |= {name: getattr(fit, name) for name in ("pace", "change_p", "changing")}
         found |= {"onset": fit.onset.astype(np.float32), "reference_time": fit.reference_time}
-    vectors = {"slopes": fit.velocity[None] if design.model == "nonlinear" else fit.slope}
-    # With one number a voxel, the nonlinear model puts all of a subject's level into onset.
-    if design.model == "linear" or (design.model, design.measure) == ("nonlinear", "tensor"):
-        vectors["shift"] = fit.shift
+        vectors = {"slopes": fit.velocity[None]}
+        if design.measure == "tensor":  # with one number a voxel, all of a level goes into onset
+            vectors["shift"] = fit.shift
+    elif isinstance(fit, manifold.LinearMixedFit):
+        vectors = {"slopes": fit.slope, "shift": fit.shift}
+    else:
+        vectors = {"slopes": fit.slope}
     if design.measure == "det":
         return found | vectors
     root = matrices.inverse_root(pack(fit.base))
@@ -62,7 +67,7 @@ def fit_chunk(store: Store, chunk: tuple[int, int], design: Design) -> dict[str,
     return found
 
 
-def _fit(y: np.ndarray, space: manifold.Space, design: Design) -> Any:
+def _fit(y: np.ndarray, space: manifold.Space, design: Design) -> Fit:
     if design.model == "mglm":
         return manifold.fit_mglm(y, design.x, space=space, invalid="omit")
     fit = manifold.fit_linear_mixed if design.model == "linear" else manifold.fit_nonlinear_mixed

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from decursus.imaging.analysis.maps import Mask
 from decursus.imaging.core import matrices
 from decursus.imaging.core.grids import Grid
 from decursus.manifold import SPD, Euclidean, Space
+
+if TYPE_CHECKING:
+    import zarr
 
 CHUNK_TENSORS = 2**21  # scans × voxels in one task, which then needs about 0.4 GB
 WIDEST = 2**14  # voxels, so that a study of few scans still has tasks for every worker
@@ -64,12 +67,12 @@ class Store:
 
     def read(self, chunk: tuple[int, int]) -> np.ndarray:
         """Packed logarithms, as (entries, scans, voxels)."""
-        logs = self._open("r")[:, :, slice(*chunk)]
+        logs = np.asarray(self._open("r")[:, :, slice(*chunk)])
         if (logs[:, 0, 0] == _ABSENT).any():
             raise self._damaged()
         return logs.swapaxes(0, 1)
 
-    def _open(self, mode: str) -> Any:
+    def _open(self, mode: str) -> zarr.Array:
         if not (self.folder / "logs.zarr" / "zarr.json").exists():
             raise self._damaged()
         return require("zarr", "imaging").open_array(self.folder / "logs.zarr", mode=mode)

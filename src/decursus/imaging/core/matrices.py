@@ -66,4 +66,4 @@ def log_stretch(jacobians: Tensor) -> Tensor:
 
 
 inverse_root = _in_blocks(lambda packed: symmetric.expm(-_logm(packed) / 2))
-logm, expm, sandwich = map(_in_blocks, (_logm, symmetric.expm, symmetric.sandwich))
+logm, expm, sandwich = _in_blocks(_logm), _in_blocks(symmetric.expm), _in_blocks(symmetric.sandwich)

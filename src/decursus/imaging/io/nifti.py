@@ -27,6 +27,7 @@ MOST_SKEW = 1e4  # the condition number beyond which voxel axes are as good as d
 _MM_IN = {1: 1e3, 2: 1.0, 3: 1e-3}  # by the three lowest bits of xyzt_units
 WIDEST_METRES = 5  # no scanner sees more, so a wider image has millimetres under the wrong label
 FORMS_AGREE = 2e-3  # above the rounding of a quaternion near a half turn, in single precision
+_DAMAGE: tuple  # isal's stubs declare its error as an instance
 _DAMAGE = (OSError, EOFError, ValueError, zlib.error, IsalError, ImageFileError, HeaderDataError)
 
 type Files = dict[str, nib.Nifti1Image | str]  # images and text, by the name of their file

@@ -78,14 +78,14 @@ def register_nonlinear(fixed: np.ndarray, moving: np.ndarray, grid: Grid, levels
             metric.set_static_image(halfway[0], None, None, None)
             metric.set_moving_image(halfway[1], None, None, None)
             metric.initialize_iteration()
-            fields[0] = _descend(*fields[0], metric.compute_forward())
-            fields[1] = _descend(*fields[1], metric.compute_backward())
+            fields[0] = _descend(fields[0], metric.compute_forward())
+            fields[1] = _descend(fields[1], metric.compute_backward())
     return Warp(grid, _compose(fields[0, 0], fields[1, 1]) * grid.spacing.astype(np.float32))
 
 
-def _descend(there: np.ndarray, back: np.ndarray, gradient: np.ndarray) -> list[np.ndarray]:
+def _descend(half: np.ndarray, gradient: np.ndarray) -> list[np.ndarray]:
     """A step in proportion to the gradient and capped at each voxel, with none at the border."""
-    n = gradient.shape[-1]
+    (there, back), n = half, gradient.shape[-1]
     step = gradient[(slice(1, -1),) * n] * np.float32(GAIN * (2 * RADIUS + 1) ** n)
     step /= np.maximum(np.sqrt(np.einsum("...k,...k", step, step)) / LONGEST_STEP, 1)[..., None]
     there = _compose(there, np.pad(step, [(1, 1)] * n + [(0, 0)]))

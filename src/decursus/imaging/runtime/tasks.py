@@ -33,7 +33,7 @@ from decursus.imaging.runtime.keys import key_of
 # A task returns arrays under plain names, and images or text under file names.
 type Outputs = Mapping[str, ArrayLike | nib.Nifti1Image]
 type Task = Callable[..., Outputs]
-type Arrays = Mapping[str, np.ndarray] | Saved
+type Arrays = Mapping[str, np.ndarray]
 MOST_THREADS = 8  # by default, since each holds a scan or a chunk in memory
 PATIENCE = 90  # seconds. By default, NFS trusts what it knows of a folder for up to 60
 _CONTENTS = "contents"
@@ -61,7 +61,7 @@ def _arrived(path: Path) -> Path:
 
 
 @dataclass(frozen=True)
-class Saved:
+class Saved(Mapping[str, np.ndarray]):
     """What a task returned. Arrays are read only as far as they are used."""
 
     folder: Path
@@ -69,8 +69,14 @@ class Saved:
     def __getitem__(self, name: str) -> np.ndarray:
         return open_array(self.folder / f"{name}.npy")
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: object) -> bool:
         return f"{name}.npy" in self._names()
+
+    def __iter__(self) -> Iterator[str]:
+        return (name.removesuffix(".npy") for name in self._names() if name.endswith(".npy"))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
     def files(self) -> list[Path]:
         return [_arrived(self.folder / name) for name in self._names() if not name.endswith(".npy")]

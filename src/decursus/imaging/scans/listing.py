@@ -186,7 +186,7 @@ def read_labels(scans: Scans, name: str) -> pd.Series:
 
 def read_covariates(scans: Scans, names: Sequence[str]) -> pd.DataFrame:
     """Numbers for each scan. Categories become indicators of all but the first."""
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for name in as_names(names):
         text = read_labels(scans, name)
         if text.isna().any():
