@@ -61,7 +61,7 @@ def rescan(folder, path, loss):
 
 
 def peers(path):
-    """DIPY as we drive it, and ANTs' SyN, on known warps of one scan at 2.5 mm."""
+    """Our SyN and that of ANTs, on known warps of one scan at 2.5 mm."""
     import ants
 
     picture = templates.read_picture(open_nifti(path), 2.5)
@@ -82,9 +82,9 @@ def peers(path):
             warp = ants.registration(*images, "SyNOnly", initial_transform="Identity", **metric)
             return imaging.Warp(grid, ants.image_read(warp["fwdtransforms"][0]).numpy())
 
-        for tool in ("DIPY", "mattes", "CC"):
+        for tool in ("decursus", "mattes", "CC"):
             start = time.process_time()
-            ours = tool == "DIPY"
+            ours = tool == "decursus"
             found = pairwise.register_nonlinear(*pair, grid, levels) if ours else by_ants(tool)
             seconds = time.process_time() - start
             error = np.linalg.norm(found.displacement - true.displacement, axis=-1)[inside].mean()
