@@ -23,8 +23,12 @@ ADAM = LONG.assign(
 )
 
 
-def assert_wide(cohort, wide=WIDE):
-    expected = read_cohort(wide, **WHO)
+@pytest.fixture(scope="module")
+def wide():
+    return read_cohort(WIDE, **WHO)
+
+
+def assert_same(cohort, expected):
     assert cohort.markers == expected.markers
     for name in ("ids", "subject", "time", "values", "censored"):
         assert_array_equal(getattr(cohort, name), getattr(expected, name))
@@ -32,27 +36,28 @@ def assert_wide(cohort, wide=WIDE):
 
 @pytest.mark.parametrize("markers", [None, "AVAL", ["ALT", "BILI"]])
 @pytest.mark.parametrize("as_file", [False, True])
-def test_adam(tmp_path, markers, as_file):
+def test_adam(tmp_path, wide, markers, as_file):
     last = ADAM[ADAM.ADY == 85]
     derived = [last.assign(ADY=169, DTYPE="LOCF"), last.assign(AVISIT="End of treatment")]
     table = pd.concat([ADAM, *derived], ignore_index=True).sample(frac=1, random_state=0)
     table.to_csv(tmp_path / "t.csv", index=False)
     source = tmp_path / "t.csv" if as_file else table
     cohort = read_cohort(source, **WHO, markers=markers, covariates="SEX")
-    assert_wide(cohort)
+    assert_same(cohort, wide)
     assert cohort.covariates.SEX.tolist() == list("FFMMMM")
     assert cohort.notes == ("Left out 24 derived or copied record(s), by DTYPE, AVISIT.",)
     stored = Layout.model_validate_json(cohort.layout.model_dump_json())
     for history in (source, cohort.to_frame()):
-        assert_wide(read_history(history, stored))
-    assert_wide(read_history(source, read_cohort(WIDE, **WHO).layout))
+        assert_same(read_history(history, stored), wide)
+    assert_same(read_history(source, wide.layout), wide)
 
 
 def test_sdtm_has_limits_only_as_text():
     table = LONG.rename(columns={"PARAMCD": "LBTESTCD", "AVAL": "LBSTRESN"})
     table = table.assign(LBSTRESC=table.LBSTRESN.astype(str), LBSEQ=range(36))
     table.loc[18, ["LBSTRESN", "LBSTRESC"]] = [np.nan, "<0.2"]
-    assert_wide(read_cohort(table, **WHO), WIDE.assign(BILI=["<0.2", *WIDE.BILI[1:]]))
+    expected = WIDE.assign(BILI=["<0.2", *WIDE.BILI[1:]])
+    assert_same(read_cohort(table, **WHO), read_cohort(expected, **WHO))
     with pytest.raises(InputError, match="'ALT' is in U/L in row 0, and in kat/L in row 17"):
         read_cohort(table.assign(LBSTRESU=["U/L"] * 17 + ["kat/L"] * 19), **WHO)
 
@@ -91,7 +96,8 @@ def test_other_long_tables_are_never_pooled(tmp_path, names, apart, named):
         read_cohort(path, **WHO, markers=names[1] if named else None)
     assert read_cohort(path, **WHO, trust=names[1]).markers == names[1:]
     cohort = read_cohort(path, **WHO, marker_column=names[0], value_column=names[1])
-    assert_wide(cohort, table.pivot(index=["USUBJID", "ADY"], columns="PARAMCD", values="AVAL"))
+    expected = table.pivot(index=["USUBJID", "ADY"], columns="PARAMCD", values="AVAL")
+    assert_same(cohort, read_cohort(expected, **WHO))
 
 
 def test_a_crossover_is_one_marker():

@@ -103,6 +103,11 @@ def test_covariates_may_stand_on_one_row():
     assert part.covariates.to_dict("list") == {"drug": ["A"], "school": [8]}
 
 
+def test_the_ways_to_encode_an_accent_are_one_subject():
+    cohort = read_cohort(table(ID=["Zoe\u0308", "Zoë", "Al", "Al"], Eye="L"), subject=["ID", "Eye"])
+    assert cohort.ids.tolist() == ["Al/L", "Zoë/L"]
+
+
 def test_several_subject_columns():
     cohort = read_cohort(table(Eye=list("LRLL")), subject=["ID", "Eye"])
     assert cohort.ids.tolist() == ["9/L", "9/R", "10/L"]

@@ -36,6 +36,16 @@ def test_powers_are_scipys():
     assert yeo_johnson.power == pytest.approx(stats.yeojohnson_normmax(standard), abs=0.1)
 
 
+@pytest.mark.parametrize("factor", [1000, -1, -0.001])
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_markers_unit_and_sign_change_nothing(name, factor):
+    values = SAMPLES[name]
+    scale = learn_scale(values, (None, None), rising=True, clip=False)
+    other = learn_scale(factor * values, (None, None), rising=factor > 0, clip=False)
+    assert other.power == scale.power
+    assert other.forward(factor * values) == pytest.approx(scale.forward(values), abs=1e-9)
+
+
 def test_direction_is_that_within_subjects_when_older_subjects_are_higher():
     subject = np.repeat(np.arange(50), 3)
     time = subject + np.tile([0.0, 1, 2], 50)

@@ -133,10 +133,15 @@ def test_codes_that_spss_declares_are_missing(tmp_path):
     check(tmp_path / "t.sav")
 
 
+@pytest.fixture(scope="module")
+def history():
+    return read_cohort(FRAME)
+
+
 @pytest.mark.parametrize("way", SAVED)
-def test_forecast_times_are_read_as_visits_are(tmp_path, way):
+def test_forecast_times_are_read_as_visits_are(tmp_path, history, way):
     (tmp_path / "t.csv").write_bytes(SAVED[way])
-    _, subject, time = read_times(tmp_path / "t.csv", read_cohort(FRAME))
+    _, subject, time = read_times(tmp_path / "t.csv", history)
     assert (subject.tolist(), time.tolist()) == ([0, 0, 1, 1, 2], FRAME["TIME"].tolist())
 
 

@@ -1,8 +1,8 @@
 """A table of visits to checked arrays, and marker scales there and back."""
 
-from decursus.cohort.appointments import read_times
 from decursus.cohort.cohort import Cohort, check_trainable
+from decursus.cohort.histories import read_history, read_times
 from decursus.cohort.layout import Layout
-from decursus.cohort.reading import read_cohort, read_history
+from decursus.cohort.reading import read_cohort
 
 __all__ = ["Cohort", "Layout", "check_trainable", "read_cohort", "read_history", "read_times"]

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from decursus.base.errors import InputError, listed
-from decursus.cohort.axis import from_axis
 from decursus.cohort.columns import wide_table
 from decursus.cohort.layout import Layout
 
@@ -32,7 +31,7 @@ class Cohort:
     covariates: pd.DataFrame = field(default_factory=pd.DataFrame)  # a row a subject
     notes: tuple[str, ...] = ()
     labels: pd.DataFrame | None = None  # the subject columns behind ids
-    origins: np.ndarray | None = None  # (subjects,) see `times`
+    origins: np.ndarray | None = None  # (subjects,) see `Layout`
     first_visits: np.ndarray | None = None  # (subjects,) once `take` may have dropped them
     trusted: frozenset[str] = frozenset()  # columns meant as they stand, however implausible
     blank: Visits = field(default_factory=Visits)  # the visits of subjects who have no value
@@ -44,20 +43,22 @@ class Cohort:
     @property
     def entry(self) -> np.ndarray:
         """The time of each subject's first visit, NaN if there is none."""
-        if self.first_visits is not None:
-            return self.first_visits
-        entry = np.full(len(self.ids), np.nan)
-        np.fmin.at(
-            entry, np.r_[self.subject, self.blank.subject], np.r_[self.time, self.blank.time]
-        )
-        return entry
+        return self._by_subject(np.fmin) if self.first_visits is None else self.first_visits
 
     @property
     def last_visit(self) -> np.ndarray:
         """The time of each subject's last value, or else of their last row, or else NaN."""
-        last = np.full(len(self.ids), np.nan)
-        np.fmax.at(last, np.r_[self.subject, self.blank.subject], np.r_[self.time, self.blank.time])
-        return last
+        return self._by_subject(np.fmax)
+
+    def _by_subject(self, pick: np.ufunc) -> np.ndarray:
+        found = np.full(len(self.ids), np.nan)
+        pick.at(found, np.r_[self.subject, self.blank.subject], np.r_[self.time, self.blank.time])
+        return found
+
+    @property
+    def ties(self) -> np.ndarray:
+        """The rows whose subject and time the next row has too."""
+        return np.flatnonzero((np.diff(self.subject) == 0) & (np.diff(self.time) == 0))
 
     @property
     def gaps(self) -> tuple[np.ndarray, np.ndarray]:
@@ -100,7 +101,7 @@ class Cohort:
     def time_columns(self, subject: np.ndarray, time: np.ndarray) -> dict[str, np.ndarray]:
         """The table's own time columns (dates, say) for these subjects at these model times."""
         origin = np.zeros(len(subject)) if self.origins is None else self.origins[subject]
-        return from_axis(self.layout, time, origin)
+        return self.layout.from_axis(time, origin)
 
     def to_frame(self) -> pd.DataFrame:
         """A table in the user's own columns, which `read_history` reads back."""
@@ -150,15 +151,6 @@ def in_canonical_order(cohort: Cohort) -> Cohort:
         censored=cohort.censored[rows],
         blank=Visits(cohort.subject[blank], cohort.time[blank]),
     )
-
-
-def without_markers(cohort: Cohort, names: list[str]) -> Cohort:
-    if not names:
-        return cohort
-    kept = np.isin(cohort.markers, names, invert=True)
-    values, censored = cohort.values[:, kept], cohort.censored[:, kept]
-    layout = cohort.layout.without_markers(names)
-    return in_canonical_order(replace(cohort, layout=layout, values=values, censored=censored))
 
 
 def check_markers_vary(cohort: Cohort) -> None:

@@ -1,4 +1,4 @@
-"""Finding columns by name."""
+"""Finding columns by name, and what a column carries from its file."""
 
 import re
 import unicodedata
@@ -10,6 +10,7 @@ import pandas as pd
 from decursus.base.errors import InputError, listed, unknown
 
 type Names = str | Sequence[str]
+
 TEXT = pd.StringDtype("pyarrow")
 POINTS_MAY_GROUP = "points may group"  # in the `attrs` of a table in which 1.234 is in doubt
 WITHIN = "within"  # in the `attrs` of a marker's cells: the long table's column that has them
@@ -24,10 +25,13 @@ MAYBE_TESTS = r"var|measure(ment)?|assay|item(id)?|lab|metric|outcome|endpoint|c
 _VISIT = r"(.+?)(?:([_. -])(?:[a-z]{0,5}\d+|bl|base|baseline|pre|post|fu)|\d+)"
 
 
+def as_list(given: object) -> list:
+    """One thing or several, as several."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
 def as_names(names: Names) -> tuple[str, ...]:
-    """One name or several, as several."""
-    several = isinstance(names, Iterable) and not isinstance(names, str)
-    return tuple(str(name).strip() for name in (names if several else [names]))
+    return tuple(str(name).strip() for name in as_list(names))
 
 
 def fold(name: str) -> str:
@@ -41,13 +45,9 @@ def has_word(name: str, pattern: str) -> bool:
     return any(re.fullmatch(pattern, word.lower()) for word in words)
 
 
-def is_standard(name: str) -> bool:
-    return bool(re.fullmatch(_STANDARD, fold(name)))
-
-
 def may_matter(name: str) -> bool:
     """Whether a column may be needed to read or notice a long table, though nobody named it."""
-    return is_standard(name) or has_word(name, f"{TESTS}|{MAYBE_TESTS}")
+    return bool(re.fullmatch(_STANDARD, fold(name))) or has_word(name, f"{TESTS}|{MAYBE_TESTS}")
 
 
 def find(names: Iterable[str], name: str) -> str | None:
@@ -63,14 +63,18 @@ def find(names: Iterable[str], name: str) -> str | None:
 
 def column(table: pd.DataFrame, name: str) -> pd.Series:
     """The column `name`, under that spelling."""
-    found = find(table.columns, name)
-    if found is None:
-        raise (
-            wide_table(table.columns, name)
-            or _long_table(table, name)
-            or InputError(f"{unknown('column', name, table.columns)}{_garbled(table)}")
+    if (found := find(table.columns, name)) is not None:
+        return table[found].rename(name)
+    if wide := wide_table(table.columns, name):
+        raise wide
+    entries = table.iloc[:500, :100].astype(object).eq(name).sum()
+    if tests := list(entries.index[entries > 1]):
+        raise InputError(
+            f"The table has {name!r} as an entry of column {tests[0]!r}. If it has a row a "
+            f"measurement, give marker_column={tests[0]!r} and value_column= (--marker-column, "
+            "--value-column)."
         )
-    return table[found].rename(name)
+    raise InputError(f"{unknown('column', name, table.columns)}{_garbled(table)}")
 
 
 def check_role(table: pd.DataFrame, name: str, role: str) -> None:
@@ -105,16 +109,4 @@ def wide_table(names: Iterable[str], wanted: str | None = None) -> InputError | 
                 f"needs a row a visit: pandas.wide_to_long(table, {stems}, i=SUBJECT_COLUMN, "
                 f"j='visit', sep={separator!r}{suffix}).reset_index()."
             )
-    return None
-
-
-def _long_table(table: pd.DataFrame, wanted: str) -> InputError | None:
-    """The recipe for a table with one row a measurement, which names `wanted` in its cells."""
-    top = table.iloc[:500, :100].astype(object).eq(wanted).sum()
-    for name in top.index[top > 1]:
-        return InputError(
-            f"The table has {wanted!r} as an entry of column {name!r}. If it has a row a "
-            f"measurement, give marker_column={name!r} and value_column= (--marker-column, "
-            "--value-column)."
-        )
     return None

@@ -1,8 +1,8 @@
 """Subjects' covariates as columns of numbers, by a formula."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, PositiveFloat
 
 from decursus.base.errors import InputError, unknown
 
-MOST_COLUMNS = 30
+MOST_COLUMNS = 30  # each has several effects in a model, all of which must be estimated
 
 
 class Covariates(BaseModel):
@@ -86,7 +86,7 @@ def with_known_levels(table: pd.DataFrame, training: pd.DataFrame, formula: str)
     return known
 
 
-def factors(formula: str, names: Any) -> dict[str, tuple[str, str]]:
+def factors(formula: str, names: Collection[str]) -> dict[str, tuple[str, str]]:
     """The column and function of each factor.
 
     Formulaic would run any Python in a formula, and formulas travel in shared model files. So only
@@ -123,9 +123,9 @@ def _matrix(formula: str, levels: dict[str, tuple[str, ...]], table: pd.DataFram
     data = {}
     for name, function in factors(formula, table).values():
         if name in levels:
-            for level in set(_text(table[name])) - set(levels[name]):
+            if new := sorted(set(_text(table[name])) - set(levels[name])):
                 raise InputError(
-                    f"Covariate {name!r} has the level {level!r}, which training did not see. "
+                    f"Covariate {name!r} has the level {new[0]!r}, which training did not see. "
                     f"Recode it as one of {', '.join(levels[name])}, or fit again with it."
                 )
             data[name] = pd.Categorical(_text(table[name]), levels[name])
@@ -148,8 +148,8 @@ def _text(column: pd.Series) -> list[str]:
 
 def _check_rank(matrix: pd.DataFrame, levels: dict[str, tuple[str, ...]]) -> None:
     constant = [name for name, each in levels.items() if len(each) == 1]
-    for name in constant + list(matrix.columns[matrix.nunique() == 1]):
-        raise InputError(f"Covariate {name!r} is the same for all subjects. Leave it out.")
+    if constant := constant or list(matrix.columns[matrix.nunique() == 1]):
+        raise InputError(f"Covariate {constant[0]!r} is the same for all subjects. Leave it out.")
     scaled = ((matrix - matrix.mean()) / matrix.std()).to_numpy()
     values, axes = np.linalg.eigh(scaled.T @ scaled / len(scaled))
     if values[0] < 1e-8:

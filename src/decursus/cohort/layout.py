@@ -3,18 +3,25 @@
 from collections import Counter
 from typing import Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, model_validator
 
-from decursus.base.errors import InputError, check_choice, first_problem, unknown
+from decursus.base.errors import InputError, check_choice, first_problem
+from decursus.cohort.cells.dates import to_dates
+from decursus.cohort.columns import Names, as_names, find
 from decursus.cohort.limits import MAX_MARKERS
 
 DAYS_IN = {"hours": 1 / 24, "days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
 
-type Codes = tuple[FiniteFloat | str, ...]
+type DeclaredCodes = tuple[FiniteFloat | str, ...]
 
 
 class Layout(BaseModel):
-    """The columns of a table of visits, and what their cells mean."""
+    """The columns of a table of visits, and what their cells mean.
+
+    A subject's *origin* is the day on which their time axis is zero (dates), or their time at entry
+    (elapsed time). Plain numbers need none.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -30,8 +37,8 @@ class Layout(BaseModel):
     directions: dict[str, Literal["rising", "falling"]] = {}
     units: dict[str, str] = {}
     covariates: tuple[str, ...] = ()
-    missing: Codes = ()
-    missing_by_column: dict[str, Codes] = {}
+    missing: DeclaredCodes = ()
+    missing_by_column: dict[str, DeclaredCodes] = {}
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
     encoding: str | None = None
@@ -67,9 +74,40 @@ class Layout(BaseModel):
     @property
     def columns(self) -> tuple[str, ...]:
         """Every column in use, once."""
-        return tuple(
-            dict.fromkeys(self.subject + self.time_columns + self.markers + self.covariates)
-        )
+        names = self.subject + self.time_columns + self.markers + self.covariates
+        return tuple(dict.fromkeys(names))
+
+    @property
+    def has_calendar(self) -> bool:
+        """Whether times are dates, and not counts from an unknown day."""
+        return self.kind == "dates" and not self.day_numbers
+
+    def to_axis(self, recorded: np.ndarray, origin: np.ndarray | None) -> np.ndarray:
+        """Model time, from the numbers of `visit_time` and the origin of each."""
+        if origin is None:
+            return recorded
+        if self.elapsed_unit:
+            return origin + recorded * (DAYS_IN[self.elapsed_unit] / DAYS_IN[self.unit])
+        return (recorded - origin) / DAYS_IN[self.unit]
+
+    def from_axis(self, time: np.ndarray, origin: np.ndarray) -> dict[str, np.ndarray]:
+        """The table's own time columns, from model time and the origin of each."""
+        if self.elapsed and self.elapsed_unit:
+            elapsed = (time - origin) * (DAYS_IN[self.unit] / DAYS_IN[self.elapsed_unit])
+            return {self.time: origin, self.elapsed: np.round(elapsed, 9)}
+        if self.day_numbers:
+            return {self.time: np.round(origin + time * DAYS_IN[self.unit], 6)}
+        if self.kind == "dates":
+            born = {self.birth: to_dates(origin)} if self.birth else {}
+            return {self.time: to_dates(origin + time * DAYS_IN[self.unit]), **born}
+        return {self.time: time}
+
+    def in_use(self, given: Names | None) -> frozenset[str]:
+        """Columns that the user named, in this layout's spelling."""
+        names = [find(self.columns, x) or x for x in as_names(() if given is None else given)]
+        for name in names:
+            check_choice("column in use", name, self.columns)
+        return frozenset(names)
 
     def unit_of(self, marker: str) -> str:
         """A marker's stated unit, or else its name."""
@@ -88,7 +126,7 @@ class Layout(BaseModel):
             kept[field] = {name: x for name, x in getattr(self, field).items() if name not in names}
         return self.model_copy(update=kept)
 
-    def codes(self, name: str) -> Codes:
+    def codes(self, name: str) -> DeclaredCodes:
         """The missing-value codes of a column. Day 999 is a time, unless that column says so."""
         shared = self.missing
         if name in self.time_columns and self.kind != "dates":
@@ -122,9 +160,7 @@ class Layout(BaseModel):
 
     @model_validator(mode="after")
     def _check_time(self) -> Self:
-        if (self.kind == "elapsed") != bool(self.elapsed) or bool(self.elapsed) != bool(
-            self.elapsed_unit
-        ):
+        if not (self.kind == "elapsed") == bool(self.elapsed) == bool(self.elapsed_unit):
             raise InputError(
                 "Give elapsed time with its unit, as in elapsed='day', elapsed_unit='days' "
                 "(--elapsed, --elapsed-unit)."
@@ -135,9 +171,8 @@ class Layout(BaseModel):
                 "Leave out birth= (--birth), or write the dates as 2020-12-31."
             )
         if self.kind != "numbers":
-            for unit in (self.unit, self.elapsed_unit):
-                if unit and unit not in DAYS_IN:
-                    raise unknown("time unit", unit, DAYS_IN)
+            for unit in filter(None, (self.unit, self.elapsed_unit)):
+                check_choice("time unit", unit, DAYS_IN)
         return self
 
 

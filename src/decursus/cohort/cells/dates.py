@@ -9,7 +9,16 @@ import pandas as pd
 
 from decursus.base.errors import InputError, listed
 from decursus.cohort.cells.numbers import is_numeric
-from decursus.cohort.cells.text import as_text, as_words, cell, is_missing
+from decursus.cohort.cells.text import (
+    SAMPLE,
+    Codes,
+    as_text,
+    as_words,
+    cell,
+    fits,
+    is_missing,
+    rewritten,
+)
 from decursus.cohort.columns import EPOCH, SPREADSHEET, TEXT
 
 CENTURY = 36525  # days
@@ -34,13 +43,19 @@ _LIKE_NUMBERS = {
     "MMDDYY": rf"{_SHORT_MONTH}{_OF_MONTH}\d\d",
 }
 FEWEST_ALIKE, NEARLY_ALL = 5, 0.95  # distinct cells, and their share, that no chance makes dates
+_NARROW = 9000  # days: counts of them in so narrow a range may all look like dates
 _COUNT = r"-?\d{1,5}(?:\.\d+)?"  # of days, in a cell that lost its format
 _RECENT = r"[1-5]\d{4}(?:\.\d+)?"  # a count that reaches the last decades, from any usual day
 # From 1970 to 2064 in a spreadsheet. As the count of Stata, SAS or R it would be 2030 or later.
 _SERIALS = (25569, 60000)
-MOST = 0.8  # of a column's numbers must be such counts, so that the rest are slips
-_SAS_CLOCK = r"^(\d\d?[A-Za-z]{3}\d{2,4}):"  # as in 04MAR2020:10:30:00
-_YEAR_LAST = re.compile(r"(\d\d?)([-/. ]) ?(\d\d?)[-/. ] ?(?:\d{4}|\d\d)\b")
+MOST = 0.8  # of a column's numbers must be such counts, so that the rest are typos
+_SPELLED_OUT = [
+    (r"^(\d\d?[A-Za-z]{3}\d{2,4}):", r"\1 "),  # SAS's 04MAR2020:10:30:00
+    (rf"^({_YEAR})[mM](\d\d?)$", r"\1-\2-01"),  # Stata's 2020m3
+    *((rf"^{digits}(?:\.0)?$", date) for digits, date in _COMPACT.items()),
+]
+# A day and a month, each named for the order in which it is the day, and then the year.
+_YEAR_LAST = r"^(?P<dmy>\d\d?)[-/. ] ?(?P<mdy>\d\d?)[-/. ] ?(?:\d{4}|\d\d)\b"
 # Without a year the parser would supply one, and "12 months" or "V1" would pass as dates.
 _HAS_YEAR = r".*(?:(?:1[89]|2[01])\d\d|\d[-/. ]*(?:\d\d?[-/. ]|[A-Za-z]{3,9}[-/., ]*)\d\d).*"
 
@@ -49,41 +64,31 @@ def today() -> float:
     return float(np.datetime64("today", "D").astype(int))
 
 
-def is_dates(column: pd.Series, codes: Sequence[float | str] = (), *, meant: bool = False) -> bool:
+def is_dates(column: pd.Series, codes: Codes = (), *, meant: bool = False) -> bool:
     """Whether a time column holds dates rather than numbers. They may be `meant` as dates."""
     if column.dtype.kind in "Mm":
         return column.dtype.kind == "M"
     sample = _sample(column, codes)
-    if sample.empty:
-        return False
-    if not is_numeric(sample):
-        return bool(sample.str.fullmatch(_HAS_YEAR).mean() > 0.5)
-    if sample.str.fullmatch(f"(?:{'|'.join(_COMPACT)})(?:\\.0)?").mean() > 1 / 2:
+    if not is_numeric(pd.Series(sample, dtype=TEXT)):
+        return _share(sample, _HAS_YEAR) > 1 / 2
+    if _share(sample, "|".join(_COMPACT)) > 1 / 2:
         return True
-    if not (meant or "date" in str(column.name).lower()):
-        return False
     # Six digits, as in 190722, do not show the year. As dates they are refused, not misread.
-    if sample.str.fullmatch(r"\d{6}(?:\.0)?").mean() > 1 / 2:
-        return True
-    return _share(sample, _RECENT) > MOST
+    counts = _share(sample, r"\d{6}") > 1 / 2 or _share(sample, _RECENT) > MOST
+    return counts and (meant or "date" in str(column.name).lower())
 
 
-def check_not_disguised(column: pd.Series, codes: Sequence[float | str] = ()) -> None:
+def check_not_disguised(column: pd.Series, codes: Codes = ()) -> None:
     """Refuse times such as 02.1991 or 910204, which would be read as numbers."""
-    text = _sample(column, codes).str.removesuffix(".0").drop_duplicates()
-    digits = pd.to_numeric(text[text.str.fullmatch(r"\d+")]).to_numpy(float)
-    if _share(text, "|".join(_COMPACT)) > 1 / 2:
-        return
-    # Counts of days may all look like dates too, but only in a narrow range.
-    if len(digits) and np.ptp(digits) < 9000 and digits.max() < 100_000:
-        return
-    # So may a schedule such as 1.2, 2.2, 3.2.
-    if _share(text, r"\d+[.,]\d") > 1 / 2:
-        return
-    if len(text) < FEWEST_ALIKE and (len(digits) or "date" not in str(column.name).lower()):
+    text = list(dict.fromkeys(_sample(column, codes)))
+    digits = np.array([x for x in text if x.isdecimal()], float)
+    days = len(digits) and np.ptp(digits) < _NARROW and digits.max() < 100_000
+    schedule = _share(text, r"\d+[.,]\d") > 1 / 2  # as 1.2, 2.2, 3.2
+    few = len(text) < FEWEST_ALIKE and (len(digits) or "date" not in str(column.name).lower())
+    if days or schedule or few or _share(text, "|".join(_COMPACT)) > 1 / 2:
         return
     for style, pattern in _LIKE_NUMBERS.items():
-        if _share(text, f"(?:{pattern})") >= NEARLY_ALL:
+        if _share(text, pattern) >= NEARLY_ALL:
             raise InputError(
                 f"Column {column.name!r} seems to hold dates as {style} ({listed(text, 3)}), which "
                 "cannot be told from numbers. Write them as 2020-12-31, or 2020-12 for a month. If "
@@ -91,18 +96,16 @@ def check_not_disguised(column: pd.Series, codes: Sequence[float | str] = ()) ->
             )
 
 
-def is_day_numbers(column: pd.Series, codes: Sequence[float | str] = ()) -> bool:
+def is_day_numbers(column: pd.Series, codes: Codes = ()) -> bool:
     """Whether dates are counts of days, from a day that neither they nor the file show."""
     counts = column.dtype.kind != "M" and _share(_sample(column, codes), _RECENT) > MOST
-    return bool(counts and epoch_of(column, codes) is None)
+    return counts and epoch_of(column, codes) is None
 
 
-def epoch_of(column: pd.Series, codes: Sequence[float | str] = ()) -> int | None:
+def epoch_of(column: pd.Series, codes: Codes = ()) -> int | None:
     """The day from which the column's bare numbers count, if they or the file's format show it."""
-    text = _sample(column, codes)
-    return _epoch(
-        text[text.str.fullmatch(_COUNT)].astype(float).to_numpy(), column.attrs.get(EPOCH)
-    )
+    counts = [x for x in _sample(column, codes) if re.fullmatch(_COUNT, x)]
+    return _epoch(np.array(counts, float), column.attrs.get(EPOCH))
 
 
 def _epoch(counts: np.ndarray, known: int | None) -> int | None:
@@ -111,22 +114,21 @@ def _epoch(counts: np.ndarray, known: int | None) -> int | None:
     return SPREADSHEET if _SERIALS[0] <= np.median(counts) < _SERIALS[1] else known
 
 
-def _share(text: pd.Series, pattern: str) -> float:
-    return float(text.str.fullmatch(pattern).sum() / max(len(text), 1))
+def _share(sample: Sequence[str], pattern: str) -> float:
+    return sum(map(bool, map(re.compile(pattern).fullmatch, sample))) / max(len(sample), 1)
 
 
-def _sample(column: pd.Series, codes: Sequence[float | str]) -> pd.Series:
-    text = as_text(column.dropna().head(2000))
-    return text[
-        ~is_missing(text, as_words(codes)) & ~text.str.removesuffix(".0").isin(as_words(codes))
-    ]
+def _sample(column: pd.Series, codes: Codes) -> list[str]:
+    text, words = as_text(column.dropna().head(SAMPLE)), as_words(codes)
+    filled = (x.removesuffix(".0") for x in text[~is_missing(text, words)].tolist())
+    return [x for x in filled if x not in words]
 
 
 def read_dates(
     column: pd.Series,
     *,
     order: str | None = None,
-    codes: Sequence[float | str] = (),
+    codes: Codes = (),
     latest: np.ndarray | float | None = None,
     epoch: int | None = None,
 ) -> np.ndarray:
@@ -136,31 +138,24 @@ def read_dates(
     (20 years from now), and bare numbers count from `epoch` unless they show their own.
     """
     if column.dtype.kind == "M":
-        return _without_codes(_days(pd.to_datetime(column, utc=True)), codes)
+        return _without_codes(_days(column), codes)
     position, distinct = pd.factorize(as_text(column))
     text = pd.Series(distinct, dtype=TEXT)
     absent = is_missing(text.str.removesuffix(".0"), as_words(codes))
-    text = _spelled_out(text)
-    counted = text.str.fullmatch(_COUNT).to_numpy(bool) & ~absent
+    text = rewritten(text, *_SPELLED_OUT)
+    counted = fits(text, _COUNT) & ~absent
     counts = text[counted].astype(float).to_numpy()
-    dated = text.str.fullmatch(_HAS_YEAR) & ~text.str.fullmatch(r"-?\d+(?:\.\d+)?")
-    text = text.where(dated & ~absent, "")
-    days = _days(pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True))
+    text = text.where(text.str.fullmatch(_HAS_YEAR) & ~fits(text, r"-?\d+(\.\d+)?") & ~absent, "")
+    days = _days(text, format="ISO8601")
     recent = len(counts) and np.median(counts) >= 10_000
     epoch = _epoch(counts, epoch or (column.attrs.get(EPOCH) if recent else None))
     days[counted] = np.nan if epoch is None else counts + epoch
     rest = np.isnan(days) & (text != "").to_numpy(bool)
     if rest.any():
-        day_first = _day_first(text, rest, order, column, position)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about the names of time zones
-            days[rest] = _days(
-                pd.to_datetime(
-                    text[rest], format="mixed", dayfirst=day_first, errors="coerce", utc=True
-                )
-            )
-    wrong = np.isnan(days) & ~absent
-    if wrong.any():
+        day_first = _day_first(text.where(rest, ""), order, column, position)
+        with warnings.catch_warnings(action="ignore"):  # about the names of time zones
+            days[rest] = _days(text[rest], format="mixed", dayfirst=day_first)
+    if (wrong := np.isnan(days) & ~absent).any():
         why = ": spreadsheets, Stata and R count from different days" if counted[wrong][0] else ""
         raise InputError(
             f"{cell(column, wrong[position])}, which is not a date{why}. Write it as 2020-12-31."
@@ -171,30 +166,17 @@ def read_dates(
     return np.where(short & ~np.isnan(ahead), days - CENTURY * np.ceil(ahead / CENTURY), days)
 
 
-def _spelled_out(text: pd.Series) -> pd.Series:
-    text = text.str.replace(_SAS_CLOCK, r"\1 ", regex=True)
-    text = text.str.replace(
-        f"^({_YEAR})[mM](\\d\\d?)$", r"\1-\2-01", regex=True
-    )  # as Stata shows %tm
-    for digits, date in _COMPACT.items():
-        text = text.str.replace(f"^{digits}(?:\\.0)?$", date, regex=True)
-    return text
-
-
 def date_order(columns: Iterable[pd.Series]) -> str | None:
     """The order of day and month that the columns show beyond doubt, if they agree on one."""
-    texts = (
-        _spelled_out(as_text(each.drop_duplicates())) for each in columns if each.dtype.kind != "M"
-    )
-    shown = {order for text in texts for order in _orders(text)}
+    texts = (as_text(each.drop_duplicates()) for each in columns if each.dtype.kind != "M")
+    shown = {order for text in texts for order in _orders(rewritten(text, *_SPELLED_OUT))[0]}
     return shown.pop() if len(shown) == 1 else None
 
 
-def _orders(text: pd.Series) -> dict[str, str]:
-    """The orders that some date can only have, each with such a date."""
-    matches = [match for each in text if (match := _YEAR_LAST.match(each))][::-1]
-    places = {"dmy": 1, "mdy": 3}
-    return {name: x.string for name, k in places.items() for x in matches if int(x[k]) > 12}
+def _orders(text: pd.Series) -> tuple[dict[str, str], pd.DataFrame]:
+    """The orders that some date can only have, each with such a date, and the days in each."""
+    days = text.str.extract(_YEAR_LAST).astype(float)
+    return {order: text[day > 12].iloc[0] for order, day in days.items() if day.max() > 12}, days
 
 
 def to_dates(days: np.ndarray) -> np.ndarray:
@@ -202,21 +184,20 @@ def to_dates(days: np.ndarray) -> np.ndarray:
     return _EPOCH + np.round(days * 86_400_000).astype("timedelta64[ms]")
 
 
-def _without_codes(days: np.ndarray, codes: Sequence[float | str]) -> np.ndarray:
+def _without_codes(days: np.ndarray, codes: Codes) -> np.ndarray:
     """A code such as 1900-01-01 stands for that day, however the column spells it."""
-    dates = pd.to_datetime(pd.Series(as_words(codes)), format="%Y-%m-%d", errors="coerce", utc=True)
-    return np.where(np.isin(days, _days(dates)), np.nan, days)
+    coded = _days(pd.Series(as_words(codes)), format="%Y-%m-%d")
+    return np.where(np.isin(days, coded), np.nan, days)
 
 
-def _days(dates: pd.Series) -> np.ndarray:
+def _days(cells: pd.Series, **style: object) -> np.ndarray:
+    dates = pd.to_datetime(cells, errors="coerce", utc=True, **style)
     return (dates.dt.tz_localize(None).to_numpy("datetime64[us]") - _EPOCH) / _DAY
 
 
-def _day_first(
-    text: pd.Series, rest: np.ndarray, order: str | None, column: pd.Series, position: np.ndarray
-) -> bool:
-    """For the `rest` of the column's distinct cells, to which `position` leads from its rows."""
-    shown = _orders(text[rest])
+def _day_first(text: pd.Series, order: str | None, column: pd.Series, position: np.ndarray) -> bool:
+    """For the column's distinct cells, to which `position` leads from its rows."""
+    shown, days = _orders(text)
     if len(shown) > 1:
         raise InputError(
             f"Column {column.name!r} has dates with the day first ({shown['dmy']}) and with the "
@@ -224,10 +205,7 @@ def _day_first(
         )
     if shown and (order is None or order in shown):
         return "dmy" in shown
-    matches = [
-        _YEAR_LAST.match(each) if wanted else None for each, wanted in zip(text, rest, strict=True)
-    ]
-    doubtful = np.array([bool(x and 12 >= int(x[1]) != int(x[3]) <= 12) for x in matches])
+    doubtful = ((days <= 12).all(axis=1) & (days.dmy != days.mdy)).to_numpy()
     if doubtful.any() and shown:
         raise InputError(
             f"{cell(column, doubtful[position])}, to be read as {order}, but also "
@@ -239,4 +217,4 @@ def _day_first(
             f"{cell(column, doubtful[position])}, where the day or the "
             "month may come first. Say which: date_order='dmy' or date_order='mdy' (--date-order)."
         )
-    return "dmy" in shown if shown else any(matches) and order == "dmy"
+    return "dmy" in shown if shown else order == "dmy" and bool(days.dmy.notna().any())

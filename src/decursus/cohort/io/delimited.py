@@ -5,7 +5,6 @@ import io
 import re
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +16,9 @@ from decursus.base.errors import InputError
 from decursus.cohort import limits
 from decursus.cohort.columns import POINTS_MAY_GROUP
 from decursus.cohort.io.headers import Wanted, as_table, find_header
+
+TOP = 2_000_000  # characters in which the header is sought: 100 for each column that is allowed
+SNIFFED = 200_000  # characters in which the delimiter is sought, which is slow
 
 
 def read_delimited(path: Path, text: str, wanted: Wanted) -> pd.DataFrame:
@@ -45,7 +47,7 @@ def read_delimited(path: Path, text: str, wanted: Wanted) -> pd.DataFrame:
 
 
 def _top(text: str) -> list[str]:
-    return list(islice(io.StringIO(text[:2_000_000], newline=None), limits.HEADER_WITHIN))
+    return list(islice(io.StringIO(text[:TOP], newline=None), limits.HEADER_WITHIN))
 
 
 def _has_row_names(lines: list[str], rows: list[list[str]], width: int, delimiter: str) -> bool:
@@ -72,13 +74,12 @@ def _with_tabs(text: str, wanted: Wanted) -> str:
         header = find_header(rows, wanted)[0]
     body = [(n, row) for n, row in enumerate(rows[header + 1 :], header + 2) if row]
     width = max(len(rows[header]), int(np.median([len(row) for _, row in body] or 0)))
-    if short := [
-        (n, row) for n, row in body if len(row) < width and re.search(r"\d", "".join(row[1:]))
-    ]:
-        raise InputError(
-            f"Row {short[0][0]} has {len(short[0][1])} cells, not {width}, and spaces do not show "
-            "which is missing. Write NA for no value."
-        )
+    for n, row in body:
+        if len(row) < width and re.search(r"\d", "".join(row[1:])):
+            raise InputError(
+                f"Row {n} has {len(row)} cells, not {width}, and spaces do not show which is "
+                "missing. Write NA for no value."
+            )
     tabbed = io.StringIO()
     csv.writer(tabbed, delimiter="\t", lineterminator="\n").writerows(rows)
     return tabbed.getvalue()
@@ -95,9 +96,8 @@ def _delimiter(path: Path, lines: list[str], wanted: Wanted) -> str:
     unquoted = re.sub('"[^"]*"', "", header)
     # Commas in a table with spaces are decimal marks or text, so its header has none.
     spaced = names_in(header, " ") > 1 and not any(each in unquoted for each in present)
-    if spaced and all(names_in(line, each) < 2 for line in lines for each in present):
-        return " "
-    if not present and " " in top.strip():
+    spaced = spaced and all(names_in(line, each) < 2 for line in lines for each in present)
+    if spaced or (not present and " " in top.strip()):
         return " "
     if not present:
         raise InputError(
@@ -107,7 +107,7 @@ def _delimiter(path: Path, lines: list[str], wanted: Wanted) -> str:
         return present[0]
     from clevercsv import Detector  # half a second, which most files can do without
 
-    dialect = Detector().detect(top[:200_000], delimiters=present)
+    dialect = Detector().detect(top[:SNIFFED], delimiters=present)
     return getattr(dialect, "delimiter", "") or present[0]
 
 
@@ -115,7 +115,7 @@ def _split(text: str, delimiter: str, width: int, header: int) -> tuple[pa.Table
     """The records below the header as `width` cells of text each, and their numbers."""
     ragged: dict[int, str] = {}
 
-    def set_aside(row: Any) -> str:
+    def set_aside(row: arrow.InvalidRow) -> str:
         ragged[row.number] = row.text
         return "skip"
 

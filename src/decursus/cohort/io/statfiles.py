@@ -5,11 +5,18 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyreadstat
 
 from decursus.cohort import limits
 from decursus.cohort.columns import EPOCH, STATA_AND_SAS
 
+PACKAGES = {
+    ".sav": "sav",
+    ".zsav": "sav",
+    ".por": "por",
+    ".dta": "dta",
+    ".sas7bdat": "sas7bdat",
+    ".xpt": "xport",
+}
 _SECOND, _DAY = 1e3, 864e5  # in milliseconds
 _SAS_ZERO, _SPSS_ZERO = np.datetime64("1960-01-01", "ms"), np.datetime64("1582-10-14", "ms")
 _SAS_DATETIMES = (
@@ -28,7 +35,10 @@ _STATA_WEEKS = 52  # a year, of which the last is longer
 _LATEST = 3e14  # milliseconds: some 9,500 years, beyond which lie only codes
 
 
-def read_statistics(path: Path, kind: str, encoding: str | None) -> pd.DataFrame:
+def read_statistics(path: Path, encoding: str | None) -> pd.DataFrame:
+    import pyreadstat
+
+    kind = PACKAGES[path.suffix.lower()]
     read = getattr(pyreadstat, f"read_{kind}")
     # Other files record their encoding, and Stata's have been UTF-8 since version 14.
     text = {"encoding": encoding} if encoding and kind == "xport" else {}

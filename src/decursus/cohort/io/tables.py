@@ -1,4 +1,4 @@
-"""Any file of rows and columns to a DataFrame. `cells` gives the columns their meaning."""
+"""Any file of rows and columns to a DataFrame. Its cells get their meaning later."""
 
 import os
 import re
@@ -12,8 +12,11 @@ import pyarrow as pa
 from decursus.base.errors import InputError
 from decursus.base.files import StrPath, existing_file
 from decursus.cohort import limits
+from decursus.cohort.io.delimited import read_delimited
 from decursus.cohort.io.headers import Wanted, join_rows
+from decursus.cohort.io.statfiles import PACKAGES, read_statistics
 from decursus.cohort.io.texts import is_archive, read_text
+from decursus.cohort.io.workbooks import read_workbook
 
 
 class ArrowStream(Protocol):
@@ -25,14 +28,6 @@ class ArrowStream(Protocol):
 type Source = StrPath | pd.DataFrame | ArrowStream
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how a ZIP archive and an old Office file begin
-_STATISTICS = {
-    ".sav": "sav",
-    ".zsav": "sav",
-    ".por": "por",
-    ".dta": "dta",
-    ".sas7bdat": "sas7bdat",
-    ".xpt": "xport",
-}
 
 
 def is_file(source: object) -> TypeGuard[StrPath]:
@@ -53,18 +48,17 @@ def read_table(
     columns may be skipped. The index holds the row numbers that a spreadsheet would show, or a
     DataFrame's own labels, for use in messages.
     """
+    wanted = Wanted(expect, only)
     if isinstance(source, pd.DataFrame):
         limits.check_size(len(source), 1)
-        frame = source
-        if frame.columns.nlevels == 2:
-            levels = [
-                [re.sub("^Unnamed: .*", "", str(x)) for x in frame.columns.get_level_values(k)]
-                for k in (0, 1)
-            ]
-            frame = frame.set_axis(join_rows(levels[0], levels[1], Wanted(expect, only)), axis=1)
-        frame = _with_index_as_columns(frame)
+        if source.columns.nlevels == 2:
+            upper, lower = (
+                [re.sub("^Unnamed: .*", "", str(name[k])) for name in source] for k in (0, 1)
+            )
+            source = source.set_axis(join_rows(upper, lower, wanted), axis=1)
+        frame = _with_index_as_columns(source)
     elif is_file(source):
-        frame = _read_file(existing_file(source), Wanted(expect, only), sheet, encoding)
+        frame = _read_file(existing_file(source), wanted, sheet, encoding)
     elif hasattr(source, "__arrow_c_stream__"):
         frame = _read_stream(source)
     else:
@@ -86,21 +80,15 @@ def _with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
 def _read_file(path: Path, wanted: Wanted, sheet: str | None, encoding: str | None) -> pd.DataFrame:
     limits.check_bytes(path, path.stat().st_size)
     with path.open("rb") as file:
-        start, suffix = file.read(4), path.suffix.lower()
+        start = file.read(4)
     try:
-        if suffix in _STATISTICS:
-            from decursus.cohort.io.statfiles import read_statistics
-
-            frame = read_statistics(path, _STATISTICS[suffix], encoding)
+        if path.suffix.lower() in PACKAGES:
+            frame = read_statistics(path, encoding)
         elif start == b"PAR1":
             frame = _read_parquet(path, wanted)
         elif start in _WORKBOOKS and not is_archive(path):
-            from decursus.cohort.io.workbooks import read_workbook
-
             return read_workbook(path, wanted, sheet)
         else:
-            from decursus.cohort.io.delimited import read_delimited
-
             return read_delimited(path, read_text(path, sheet, encoding), wanted)
     except InputError, MemoryError:
         raise

@@ -1,9 +1,8 @@
 """Excel and OpenDocument sheets as tables of text, in which fractions stay numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,22 +30,19 @@ def read_workbook(path: Path, wanted: Wanted, sheet: str | None) -> pd.DataFrame
     numbered = enumerate(chain(top[header + 1 :], records), header + 2)
     filled = {n: [row[k] for k in names] for n, row in numbered if row.count("") < len(row)}
     check_size(len(filled), len(names))
-    cells = [[row[k] for row in filled.values()] for k in range(len(names))]
-    texts = [pa.array(map(_text, column), pa.large_string()) for column in cells]
+    cells = np.array(list(filled.values()), object).reshape(len(filled), len(names))
+    texts = [pa.array(map(_text, column), pa.large_string()) for column in cells.T]
     rows = np.fromiter(filled, int)
     table = as_table(texts, list(names.values()), rows)
     # As text, the number 1.234 could be taken for 1234 where the decimal mark is a comma.
-    for k, column in enumerate(cells):
-        fractions = np.array([isinstance(x, float) and not x.is_integer() for x in column])
-        if fractions.any():
-            kept = np.searchsorted(rows, table.index)
-            mixed = np.where(fractions[kept], np.array(column, object)[kept], table.iloc[:, k])
-            table.isetitem(k, pd.Series(mixed, table.index, object))
+    for k, column in enumerate(cells[np.isin(rows, table.index)].T):
+        if any(fractions := [isinstance(x, float) and not x.is_integer() for x in column]):
+            table.isetitem(k, table.iloc[:, k].astype(object).mask(np.array(fractions), column))
     table.attrs[POINTS_MAY_GROUP] = True
     return table
 
 
-def _rows(book: CalamineWorkbook, name: str) -> Iterator[list[Any]]:
+def _rows(book: CalamineWorkbook, name: str) -> Iterator[Sequence[object]]:
     """One at a time, since a stray cell can stretch a sheet over a million rows."""
     sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     return sheet.iter_rows(preserve_errors=True) if sheet.height else iter(())
@@ -69,7 +65,7 @@ def _choose_sheet(path: Path, book: CalamineWorkbook, wanted: Wanted) -> str:
     return best[0]
 
 
-def _text(cell: Any) -> str:
+def _text(cell: object) -> str:
     if isinstance(cell, CellError):  # #DIV/0! is a mistake to point out, not an empty cell
         return cell.value
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)

@@ -9,6 +9,10 @@ from scipy.special import boxcox1p, inv_boxcox1p
 type Family = Literal["affine", "box-cox", "yeo-johnson"]
 type Bounds = tuple[float | None, float | None]
 
+POWERS = (-2.3, 4.3)  # evenly about 1, so that a marker's sign does not matter to Yeo-Johnson
+ENDS = (0.1, 99.9)  # percentiles, so that one wild value does not set a scale
+SAMPLE = 2000  # evenly spaced quantiles, which are plenty for one power
+
 
 class Scale(BaseModel):
     """A monotone map that takes `start` to 0 and `end` to 1. The default is the identity.
@@ -30,7 +34,7 @@ class Scale(BaseModel):
     @model_validator(mode="after")
     def _is_invertible(self) -> Scale:
         with np.errstate(all="ignore"):
-            ends = self._bend(np.array([self.start, self.end]))
+            ends = self._transform(np.array([self.start, self.end]))
         if not np.isfinite(ends).all() or ends[0] == ends[1]:
             raise ValueError("the scale cannot be inverted")
         return self
@@ -48,17 +52,21 @@ class Scale(BaseModel):
     def forward(self, y: np.ndarray) -> np.ndarray:
         """Own units to the model's."""
         inside = self._inside(y)
-        zero, one = self._bend(np.array([self.start, self.end]))
-        return (self._bend(inside) - zero) / (one - zero) + (y - inside) * self.slope(inside)
+        zero, one = self._transform(np.array([self.start, self.end]))
+        return (self._transform(inside) - zero) / (one - zero) + (y - inside) * self.slope(inside)
 
     def inverse(self, x: np.ndarray) -> np.ndarray:
         """The model's units to own units."""
         x = np.asarray(x, np.float64)
         inside = np.clip(x, 0, 1)
-        zero, one = self._bend(np.array([self.start, self.end]))
-        bent = zero + inside * (one - zero)
-        side, power = self._branch(bent)
-        w = bent if self.family == "affine" else side * inv_boxcox1p(side * bent, power)
+        zero, one = self._transform(np.array([self.start, self.end]))
+        transformed = zero + inside * (one - zero)
+        side, power = self._branch(transformed)
+        w = (
+            transformed
+            if self.family == "affine"
+            else side * inv_boxcox1p(side * transformed, power)
+        )
         y = self.centre + self.spread * w
         return y + (x - inside) / self.slope(y)
 
@@ -66,7 +74,7 @@ class Scale(BaseModel):
         """The derivative of `forward`."""
         w = (self._inside(y) - self.centre) / self.spread
         side, power = self._branch(w)
-        zero, one = self._bend(np.array([self.start, self.end]))
+        zero, one = self._transform(np.array([self.start, self.end]))
         return (1 + side * w) ** (power - 1) / self.spread / (one - zero)
 
     def _inside(self, y: np.ndarray) -> np.ndarray:
@@ -77,7 +85,7 @@ class Scale(BaseModel):
         mirrored = (w < 0) & (self.family == "yeo-johnson")
         return np.where(mirrored, -1.0, 1.0), np.where(mirrored, 2 - self.power, self.power)
 
-    def _bend(self, y: np.ndarray) -> np.ndarray:
+    def _transform(self, y: np.ndarray) -> np.ndarray:
         w = (y - self.centre) / self.spread
         side, power = self._branch(w)
         return w if self.family == "affine" else side * boxcox1p(side * w, power)
@@ -85,12 +93,14 @@ class Scale(BaseModel):
 
 def learn_scale(values: np.ndarray, bounds: Bounds, *, rising: bool, clip: bool) -> Scale:
     """Gruffaz et al.'s scaling: by the bounds if there are two, else un-skewed to its own range."""
+    from scipy.optimize import minimize_scalar  # a tenth of a second, which forecasts do without
+
     values = values[~np.isnan(values)]
     order = 1 if rising else -1
     if bounds[0] is not None and bounds[1] is not None:
         start, end = (bounds[0], bounds[1])[::order]
         return Scale(start=start, end=end, centre=float(np.median(values)))
-    low, high = np.percentile(values, [0.1, 99.9])
+    low, high = np.percentile(values, ENDS)
     start, end = ((low, high) if low < high else (values.min(), values.max()))[::order]
     one_sign = values.min() > 0 or values.max() < 0
     centre = float(np.median(values))
@@ -102,18 +112,13 @@ def learn_scale(values: np.ndarray, bounds: Bounds, *, rising: bool, clip: bool)
         spread=centre if one_sign else order * values.std(),
         clip=clip,
     )
-    sample = np.sort(order * values)[:: 1 + len(values) // 2000] * order
-    power = _likeliest(scale, sample, np.linspace(-2, 4, 13))
-    power = _likeliest(scale, sample, power + np.linspace(-0.3, 0.3, 13))
-    return scale.model_copy(update={"power": round(power, 2)})
+    sample = np.sort(order * values)[:: 1 + len(values) // SAMPLE] * order
 
-
-def _likeliest(scale: Scale, values: np.ndarray, powers: np.ndarray) -> float:
-    """The power under which the values look most Gaussian."""
-
-    def log_likelihood(power: float) -> float:
+    def deviance(power: float) -> float:
+        """Least for the power under which the values look most Gaussian."""
         trial = scale.model_copy(update={"power": power})
-        return np.log(np.abs(trial.slope(values)) / trial.forward(values).std()).mean()
+        return np.log(trial.forward(sample).std() / np.abs(trial.slope(sample))).mean()
 
     with np.errstate(all="ignore"):
-        return float(powers[np.nanargmax([log_likelihood(power) for power in powers])])
+        power = minimize_scalar(deviance, bounds=POWERS, options={"xatol": 1e-3}).x
+    return scale.model_copy(update={"power": round(float(power), 2)})

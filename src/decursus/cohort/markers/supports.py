@@ -8,6 +8,7 @@ from decursus.cohort.markers.scales import Bounds
 
 FEW_LEVELS = 10  # up to this many, a marker is ordinal and its extremes are its limits
 MOST_STEPS = 100  # a finer lattice is continuous, unless it is a score in whole or half points
+MOST_POINTS = 250  # steps of such a score, beyond which it must have stated bounds
 FEW_GRADES = 5  # up to this many, the grades of a scale end near those that were seen
 CDR = (0, 0.5, 1, 2, 3)
 COMMON = 10  # values at a level: enough to tell that the levels beside it are not merely unseen
@@ -97,7 +98,7 @@ def learn_support(values: np.ndarray, bounds: Bounds) -> Support:
         return Support(levels=CDR, floor=floor, ceiling=ceiling)
     if ordinal and (_is_gapped(steps, counts) or not on_lattice):
         return Support(levels=tuple(levels), floor=floor, ceiling=ceiling)
-    is_score = step in (0.5, 1) and (None not in bounds or (repeated and steps[-1] <= 250))
+    is_score = step in (0.5, 1) and (None not in bounds or (repeated and steps[-1] <= MOST_POINTS))
     if on_lattice and (is_score or (repeated and steps[-1] <= MOST_STEPS + 0.5)):
         return Support(step=step, origin=levels[0], floor=floor, ceiling=ceiling)
     return Support(floor=floor, ceiling=ceiling)

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtr
 
-TINY = 1e-100
+TINY = 1e-100  # in a denominator, so that a marker without repeats gives 0
+CLEAR = 3  # the z-score from which a marker's own trend settles its direction
+SWAY = 2  # the most that differences between subjects add to a lesser one
 
 
 class Trends(NamedTuple):
@@ -57,7 +59,7 @@ def find_rising(subject: np.ndarray, time: np.ndarray, values: np.ndarray) -> np
     z = within_subjects(subject, time, ranks).z
     means = subject_means(subject, np.column_stack([ranks, time]))
     means = np.nan_to_num((means - np.nanmean(means, 0)) / (np.nanstd(means, 0) + TINY))
-    clear = np.abs(z) > 3
+    clear = np.abs(z) > CLEAR
     stage = means[:, :-1] @ (np.sign(z) * clear) if clear.any() else means[:, -1] * 1e-3
     between = stage @ means[:, :-1] / np.sqrt(max(stage @ stage, 1.0))
-    return np.where(clear, z, z + np.clip(between, -2, 2)) >= 0
+    return np.where(clear, z, z + np.clip(between, -SWAY, SWAY)) >= 0

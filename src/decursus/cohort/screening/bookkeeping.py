@@ -1,7 +1,7 @@
 """Columns of numbers that describe the study rather than the disease, and so are no markers."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,13 +9,14 @@ import pandas as pd
 
 from decursus.base.errors import InputError, listed
 from decursus.base.notes import Note
-from decursus.cohort.cohort import Cohort
+from decursus.cohort.cohort import Cohort, in_canonical_order
 from decursus.cohort.columns import has_word
 from decursus.cohort.layout import DAYS_IN
 
 FEWEST_STEPS = 8  # from visit to visit; fewer show a pattern by chance
-NEARLY_ALL = 0.98  # bookkeeping has slips too
-OUTNUMBER = 4  # subjects who keep a value of their own, for each whose value slips
+NEARLY_ALL = 0.98  # bookkeeping has typos too
+OUTNUMBER = 4  # subjects who keep a value of their own, for each with a typo in it
+FLAG_CODES = 4  # the most that a flag has, as for censored, transplanted, dead and lost
 EXACT, CLOSE = 0.9995, 0.9  # the share of change that time explains, without and with such a name
 _RATIOS = {a / b for a in DAYS_IN.values() for b in DAYS_IN.values() if a <= b}
 _COUNTER = r"a?vis(it)?(n|no|nr|num|number|id|code)?|wave|session|occasion|round|timepoint|\w*seq"
@@ -28,27 +29,30 @@ _DEATH = r"death|dead|died|deceased|alive"
 _TRAIT = r"age|sex|gender|educ\w*|site|cent(re|er)|futime"
 
 
-def find_bookkeeping(cohort: Cohort, meant: Collection[str]) -> tuple[list[str], list[Note]]:
-    """The markers that are bookkeeping, apart from those `meant` as markers, and notes on them."""
-    kinds = defaultdict(list)
+def without_bookkeeping(cohort: Cohort) -> tuple[Cohort, list[Note]]:
+    """Only the true markers, and notes on the rest. An option for a column shows that it is one."""
+    layout, kinds = cohort.layout, defaultdict(list)
+    meant = {*layout.bounds, *layout.directions, *layout.units, *cohort.trusted}
     for name, values in zip(cohort.markers, cohort.values.T, strict=True):
         seen = ~np.isnan(values)
-        if name not in meant and (
-            kind := _kind(name, cohort.subject[seen], cohort.time[seen], values[seen])
-        ):
+        visits = cohort.subject[seen], cohort.time[seen], values[seen]
+        if name not in meant and (kind := _kind(name, *visits)):
             kinds[kind].append(name)
     names = [name for each in kinds.values() for name in each]
+    if not names:
+        return cohort, []
     if len(names) == len(cohort.markers):
         reasons = "; ".join(f"{listed(each)} {kind}" for kind, each in kinds.items())
         raise InputError(
             f"There are no markers, only columns that seem to keep the books: {reasons}. Check the "
             "subject and time columns, or name the markers with markers=[...] (--markers)."
         )
-    return names, [
-        Note(
-            t"Left out {listed(each):public}, as {kind:public}. Name a column in markers= "
-            t"(--markers) to model it."
-        )
+    kept = np.isin(cohort.markers, names, invert=True)
+    values, censored = cohort.values[:, kept], cohort.censored[:, kept]
+    cohort = replace(cohort, layout=layout.without_markers(names), values=values, censored=censored)
+    remedy = "Name a column in markers= (--markers) to model it."
+    return in_canonical_order(cohort), [
+        Note(t"Left out {listed(each):public}, as {kind:public}. {remedy:public}")
         for kind, each in kinds.items()
     ]
 
@@ -67,9 +71,10 @@ def _kind(name: str, subject: np.ndarray, time: np.ndarray, values: np.ndarray) 
     if _is_constant(subject, values, named(_TRAIT)) and (len(steps) >= 3 or named(_TRAIT)):
         return "constant within subjects"
     enough = len(steps) >= FEWEST_STEPS
-    if _is_row_number(values) or (
-        named(_ROW) and enough and pd.Index(values).is_unique and not (values % 1).any()
-    ):
+    whole = not (values % 1).any()
+    # Numbers of rows fill half of their range or more.
+    dense = 2 * FEWEST_STEPS <= np.ptp(values) < 2 * len(values)
+    if whole and (dense or (named(_ROW) and enough)) and pd.Index(values).is_unique:
         return "numbering the rows"
     if named(_DEATH) and len(np.unique(values)) == 2:
         return "flagging an event"
@@ -81,9 +86,7 @@ def _kind(name: str, subject: np.ndarray, time: np.ndarray, values: np.ndarray) 
         return "flagging an event"
     # A sign that appears between two visits also goes up by one.
     counts = values.max() > 1 and np.mean(steps > 0) >= NEARLY_ALL and np.mean(steps == 1) > 1 / 2
-    if (enough and counts and not (values % 1).any()) or (
-        named(_COUNTER) and np.mean(steps > 0) > CLOSE
-    ):
+    if (enough and counts and whole) or (named(_COUNTER) and np.mean(steps > 0) > CLOSE):
         return "numbering the visits"
     counted = np.ptp(values[np.r_[True, ~same]]) == 0 or named("at|since|from")
     clock = named(_CLOCK) and (counted or not named(rf"(?!(?:{_STUDY})$)\w+"))
@@ -93,26 +96,20 @@ def _kind(name: str, subject: np.ndarray, time: np.ndarray, values: np.ndarray) 
 
 
 def _is_constant(subject: np.ndarray, values: np.ndarray, named: bool) -> bool:
-    """Whether values differ between subjects, and within them only by a few slips."""
+    """Whether values differ between subjects, and within them only by a few typos."""
     own = pd.Series(values).groupby(subject)
-    slipped = own.nunique() > 1
-    if slipped.sum() > max(1, (1 - NEARLY_ALL) * (own.size() > 1).sum()):
+    changed = own.nunique() > 1
+    if changed.sum() > max(1, (1 - NEARLY_ALL) * (own.size() > 1).sum()):
         return False
     # A rare sign changes in few subjects too, but then all the others are alike.
-    others = own.first()[~slipped & (own.size() > 1)].value_counts()
+    others = own.first()[~changed & (own.size() > 1)].value_counts()
     unlike = others.sum() if named else others.iloc[1:].sum()
-    return bool(unlike >= OUTNUMBER * slipped.sum())
-
-
-def _is_row_number(values: np.ndarray) -> bool:
-    """Whole numbers, each there once, that fill half of their range or more."""
-    dense = 2 * FEWEST_STEPS <= np.ptp(values) < 2 * len(values)
-    return bool(dense and not (values % 1).any() and len(np.unique(values)) == len(values))
+    return bool(unlike >= OUTNUMBER * changed.sum())
 
 
 def _is_flag(same: np.ndarray, values: np.ndarray, named: bool) -> bool:
     """Whether a few codes mark only the last visits, or one code marks all the first."""
-    if len(np.unique(values)) > 4:
+    if len(np.unique(values)) > FLAG_CODES:
         return False
     first, last = np.r_[True, ~same], np.r_[~same, True]
     # With two visits each, a sign that nobody has at first would look the same.

@@ -5,17 +5,11 @@ from collections.abc import Callable
 from functools import cache, partial
 from itertools import compress, filterfalse
 
-import numpy as np
 import pandas as pd
 
 from decursus.base.errors import InputError, listed
-from decursus.cohort.cells.numbers import (
-    is_numeric,
-    parse_numbers,
-)
-from decursus.cohort.cells.text import (
-    as_text,
-)
+from decursus.cohort.cells.numbers import is_numeric, parse_numbers
+from decursus.cohort.cells.text import as_text
 from decursus.cohort.cohort import Cohort
 from decursus.cohort.columns import MAYBE_TESTS, TESTS, column, find, fold, has_word, may_matter
 from decursus.cohort.limits import MAX_MARKERS
@@ -38,14 +32,13 @@ def check_not_pooled(
     cohort: Cohort, rows: Rows, whole: Callable[[], pd.DataFrame] | None = None
 ) -> None:
     """`whole` gives a file again with the columns that were skipped, and is called on suspicion."""
-    layout, table = cohort.layout, rows.table
-    tied = (np.diff(cohort.subject) == 0) & (np.diff(cohort.time) == 0)
-    many_tied = tied.sum() > MANY_TIED * len(cohort.time)
     if rows.long:
         return
+    layout, table, ties = cohort.layout, rows.table, cohort.ties
+    many_tied = len(ties) > MANY_TIED * len(cohort.time)
     names = [name for name in cohort.markers if _is_generic(name)]
     if many_tied:  # a weight that is repeated on each row of a visit is no column of values
-        differs = (abs(np.diff(cohort.values, axis=0)[tied]) > 0).any(axis=0)
+        differs = (abs(cohort.values[ties + 1] - cohort.values[ties]) > 0).any(axis=0)
         names = list(compress(cohort.markers, differs)) or names
     names = [name for name in names if find(table.columns, name)]
     if not names:
@@ -67,11 +60,10 @@ def check_not_pooled(
             continue
         # Nor is what goes with the test, such as its upper limit of normal.
         free = [name for name in names if values(name).groupby(test).nunique().max() > 1]
-        name = next(filter(_is_generic, free), free[0]) if free else None
-        if name is None or name in cohort.trusted:
+        if not free or (name := next(filter(_is_generic, free), free[0])) in cohort.trusted:
             continue
         visits = pd.DataFrame(
-            {"subject": rows.subject, "clock": rows.clock, "value": values(name), "test": test}
+            {"subject": rows.subject, "time": rows.recorded, "value": values(name), "test": test}
         ).dropna()
         is_text, generic = not is_numeric(entries), _is_generic(name)
         # Several columns of values are a wide table's, unless the tests are named and unalike.
@@ -94,8 +86,8 @@ def _is_generic(name: str) -> bool:
 
 def _parts_ties(visits: pd.DataFrame, name: str, is_text: bool, *, generic: bool) -> bool:
     """Whether the rows of one subject and time are different tests. `generic` is as in "value"."""
-    tied = visits[visits.duplicated(["subject", "clock"], keep=False)]
-    still = tied.duplicated(["subject", "clock", "test"], keep=False).mean()
+    tied = visits[visits.duplicated(["subject", "time"], keep=False)]
+    still = tied.duplicated(["subject", "time", "test"], keep=False).mean()
     if is_text and has_word(name, TESTS):
         return bool(still < 1)
     # Tests are the same for all subjects, as the label of a sample or of a centre is not.
@@ -104,12 +96,12 @@ def _parts_ties(visits: pd.DataFrame, name: str, is_text: bool, *, generic: bool
         return False
     named = has_word(name, f"{TESTS}|{MAYBE_TESTS}")
     throughout = generic and is_text and len(tied) > TELLS_APART * len(visits)
-    return bool(named or throughout or _explains(tied, ["subject", "clock"]))
+    return bool(named or throughout or _explains(tied, ["subject", "time"]))
 
 
 def _takes_turns(visits: pd.DataFrame, name: str, is_text: bool) -> bool:
     """Whether a subject's rows go back and forth between tests, as between states they do not."""
-    ordered = visits.sort_values(["subject", "clock"])
+    ordered = visits.sort_values(["subject", "time"])
     runs = ordered[ordered[["subject", "test"]].diff().ne(0).any(axis=1)]
     if not is_text or not runs.duplicated(["subject", "test"]).any():
         return False
@@ -119,6 +111,5 @@ def _takes_turns(visits: pd.DataFrame, name: str, is_text: bool) -> bool:
 def _explains(visits: pd.DataFrame, within: list[str]) -> bool:
     rank = visits.value.rank()
     rank -= rank.groupby([visits[name] for name in within]).transform("mean")
-    return bool(
-        (rank.groupby(visits.test).transform("mean") ** 2).sum() > EXPLAINS * (rank**2).sum()
-    )
+    between = rank.groupby(visits.test).transform("mean")
+    return bool((between**2).sum() > EXPLAINS * (rank**2).sum())

@@ -7,17 +7,19 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from decursus.base.errors import InputError, listed, unknown
+from decursus.base.errors import InputError, listed
 from decursus.base.notes import Note
 from decursus.cohort.cells.text import (
     LIMIT_WORDS,
     as_label,
     as_text,
     cell,
+    distinct_labels,
+    fits,
     is_blank,
     is_missing,
 )
-from decursus.cohort.columns import WITHIN, column, find, fold, is_standard
+from decursus.cohort.columns import WITHIN, column, find, fold
 from decursus.cohort.layout import Layout
 
 _VALUES = r"aval|p?chg|base|r2\w+|[a-z]{2}(stres[nc]|orres)"
@@ -32,8 +34,8 @@ class Long(NamedTuple):
 
 def find_long(table: pd.DataFrame, markers: Sequence[str], taken: Iterable[str]) -> Long | None:
     """A trial table's two columns, unless `markers` are columns that need not be taken apart."""
-    free = table.columns.difference([find(table.columns, name) or name for name in taken])
-    pairs = list(_standard_pairs(list(free)))
+    used = {find(table.columns, name) for name in taken}
+    pairs = list(_standard_pairs(sorted(set(table.columns) - used)))
     if not pairs:
         return None
     given = [name for name in markers if find(table.columns, name)]
@@ -55,7 +57,7 @@ def long_of(table: pd.DataFrame, layout: Layout) -> Long | None:
 
 def _standard_pairs(names: list[str]) -> Iterator[Long]:
     options = [("PARAMCD", "AVAL"), ("PARAM", "AVAL")]
-    for domain in sorted({name[:2] for name in names if is_standard(name)}):
+    for domain in sorted({name[:2] for name in names if "test" in fold(name)}):
         values = [domain + ending for ending in ("STRESN", "STRESC", "ORRES")]
         options += [(domain + test, value) for value in values for test in ("TESTCD", "TEST")]
     for marker, value in options:
@@ -65,21 +67,14 @@ def _standard_pairs(names: list[str]) -> Iterator[Long]:
 
 def names_in(table: pd.DataFrame, long: Long) -> list[str]:
     """The markers that the table names, in alphabetical order."""
-    return sorted(set(as_label(column(table, long.marker).drop_duplicates())) - {""})
-
-
-def check_markers(table: pd.DataFrame, long: Long, markers: Sequence[str]) -> None:
-    names = names_in(table, long)
-    if absent := [name for name in markers if not find(names, name)]:
-        raise unknown(f"{long.marker} entry", absent[0], names)
+    return sorted(set(distinct_labels(column(table, long.marker))[1]) - {""})
 
 
 def measurements(
     table: pd.DataFrame, long: Long, markers: Sequence[str]
 ) -> dict[str, tuple[np.ndarray, pd.Series]]:
     """For each of the markers that the table has, the positions of its rows and their cells."""
-    position, distinct = pd.factorize(column(table, long.marker), use_na_sentinel=False)
-    labels = as_label(pd.Series(distinct))
+    position, labels = distinct_labels(column(table, long.marker))
     entries, found = _with_limits(table, long), {}
     if (nameless := (labels == "").to_numpy(bool)[position]).any():
         nameless &= ~is_blank(entries)
@@ -109,8 +104,7 @@ def _with_limits(table: pd.DataFrame, long: Long) -> pd.Series:
     entries, text = column(table, long.value), _companion(table, long, "C")
     if text is None:
         return entries
-    limited = text.str.fullmatch(f"[<>≤≥].*|{LIMIT_WORDS}", case=False).to_numpy(bool)
-    limited = limited & is_blank(entries)
+    limited = fits(text, f"[<>≤≥].*|{LIMIT_WORDS}") & is_blank(entries)
     return entries.astype(object).mask(limited, text.astype(object)) if limited.any() else entries
 
 
@@ -155,14 +149,3 @@ def without_derived(table: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, 
     reasons = listed(name for name in ("DTYPE", *uses) if find(table.columns, name))
     note = Note(t"Left out {derived.sum():,} derived or copied record(s), by {reasons:public}.")
     return table[~derived], [note]
-
-
-def as_visits(
-    subject: np.ndarray, clock: np.ndarray, marker: np.ndarray, value: np.ndarray, side: np.ndarray
-) -> np.ndarray:
-    """A number for each measurement's visit. A marker's repeats at one time go to further ones."""
-    order = np.lexsort((side, value, marker, clock, subject))
-    rows = pd.DataFrame({"subject": subject, "clock": clock, "marker": marker}).iloc[order]
-    rows["repeat"] = rows.groupby(["subject", "clock", "marker"], dropna=False).cumcount()
-    visits = rows.groupby(["subject", "clock", "repeat"], dropna=False).ngroup()
-    return visits.sort_index().to_numpy()

@@ -8,22 +8,20 @@ import pandas as pd
 
 from decursus.base.errors import InputError, listed
 from decursus.base.notes import Note
-from decursus.cohort.cells.numbers import (
-    is_numeric,
-    parse_numbers,
-    read_numbers,
-)
+from decursus.cohort.cells.numbers import is_numeric, parse_numbers, read_numbers
 from decursus.cohort.cells.text import (
     LIMIT_WORDS,
+    Codes,
     MaybeCode,
     as_text,
     as_words,
     cell,
+    fits,
     is_blank,
     may_be_text,
 )
 from decursus.cohort.columns import column, find, fold
-from decursus.cohort.layout import Codes, Layout
+from decursus.cohort.layout import Layout
 from decursus.cohort.limits import MAX_MARKERS
 from decursus.cohort.visits.long import Long, measurements, names_in
 
@@ -57,44 +55,40 @@ def _holds_numbers(entries: pd.Series, codes: Codes) -> bool:
     if not may_be_text(entries):
         return False
     # An assay may be below its limit more often than not.
-    rest = entries[~as_text(entries).str.fullmatch(LIMIT_WORDS, case=False).to_numpy(bool)]
+    rest = entries[~fits(as_text(entries), LIMIT_WORDS)]
     return len(rest) < len(entries) and _holds_numbers(rest, codes)
 
 
-def read_marker(
-    entries: pd.Series, layout: Layout, decimal: str | None
-) -> tuple[np.ndarray, np.ndarray]:
+def read_marker(entries: pd.Series, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
     """The values, and -1 or +1 where a value is only a limit."""
     name, codes = str(entries.name), layout.codes(str(entries.name))
-    limit, side = _declared_limits(entries, layout, decimal)
+    limit, side = _declared_limits(entries, layout)
     typed = entries.astype(object).mask(side != 0, None) if side.any() else entries
-    values, censored, _ = read_numbers(typed, decimal=decimal, codes=codes)
+    values, censored, _ = read_numbers(typed, decimal=layout.decimal, codes=codes)
     if may_be_text(typed):
         _check_not_detected(typed[np.isnan(values)], as_words(codes))
     values[side != 0], censored[side != 0] = limit[side != 0], side[side != 0]
     lower, upper = layout.bounds.get(name, (None, None))
-    for bound, beyond, where in (
-        (lower, np.less, "below its lower"),
-        (upper, np.greater, "above its upper"),
-    ):
-        if bound is not None and (outside := beyond(values, bound)).any():
-            raise MaybeCode(
-                f"{cell(entries, outside)}, {where} bound of {bound:g}. Correct the value or "
-                "the bounds.",
-                values[outside][0],
-            )
+    if lower is not None:
+        _check_bound(entries, values, values < lower, f"below its lower bound of {lower:g}")
+    if upper is not None:
+        _check_bound(entries, values, values > upper, f"above its upper bound of {upper:g}")
     return values, censored
 
 
-def _declared_limits(
-    entries: pd.Series, layout: Layout, decimal: str | None
-) -> tuple[np.ndarray, np.ndarray]:
+def _check_bound(entries: pd.Series, values: np.ndarray, outside: np.ndarray, where: str) -> None:
+    if outside.any():
+        message = f"{cell(entries, outside)}, {where}. Correct the value or the bounds."
+        raise MaybeCode(message, values[outside][0])
+
+
+def _declared_limits(entries: pd.Series, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
     limit, side = np.zeros(len(entries)), np.zeros(len(entries), np.int8)
     for sign, declared in ((-1, layout.below), (1, layout.above)):
         for code, value in declared.get(str(entries.name), {}).items():
             found = (as_text(entries).str.lower() == code.lower()).to_numpy(bool)
             if np.isfinite(number := pd.to_numeric(code, errors="coerce")):
-                numbers = parse_numbers(entries, decimal=decimal)
+                numbers = parse_numbers(entries, decimal=layout.decimal)
                 found = (numbers.values == number) & (numbers.censored == 0)
             limit[found], side[found] = value, sign
     return limit, side

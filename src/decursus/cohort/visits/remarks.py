@@ -1,5 +1,6 @@
 """Rows that people put around their data: units, totals and footnotes."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,17 +8,12 @@ import pandas as pd
 
 from decursus.base.errors import InputError
 from decursus.base.notes import Note
-from decursus.cohort.cells.numbers import (
-    are_numbers,
-)
-from decursus.cohort.cells.text import (
-    as_text,
-    is_blank,
-    is_missing,
-)
+from decursus.cohort.cells.numbers import are_numbers
+from decursus.cohort.cells.text import as_text, is_blank, is_missing
 from decursus.cohort.columns import column
 from decursus.cohort.layout import Layout
 
+MOST_SUMMARIES = 12  # rows: one for each of these words
 _SUMMARY = r"(?:(?:grand )?totals?|sum|mean|average|median|sd|std|min|max|count|n):?"
 _REMARK = r"^[-=_.`~\x1a]*$|^[#*`]|\S\s+\S+\s+\S|:\s"
 
@@ -27,19 +23,15 @@ def without_remarks(
 ) -> tuple[pd.DataFrame, list[Note]]:
     """The rows of data, and notes on any others that held a time or a value."""
     label, time = column(table, layout.subject[0]), column(table, layout.visit_time)
-    last = as_text(label.iloc[-12:])
-    total = _summaries(last)
-    notes = [
-        Note(t"Left out {_row(row)} ({text}), as a summary.") for row, text in last[total].items()
-    ]
-    keep = np.ones(len(table), bool)
-    keep[-len(last) :] = ~total
-
-    untimed = np.flatnonzero(is_blank(time))
-    remarks = untimed[as_text(label.iloc[untimed]).str.contains(_REMARK).to_numpy(bool)]
-    if len(remarks):
-        empty = [is_blank(column(table, name).iloc[remarks]) for name in markers]
-        keep[remarks[np.all([np.ones(len(remarks), bool), *empty], axis=0)]] = False
+    keep, notes = np.ones(len(table), bool), []
+    for back, text in _summaries(as_text(label.tail(MOST_SUMMARIES)).tolist()).items():
+        notes.append(Note(t"Left out {_row(table.index[back])} ({text}), as a summary."))
+        keep[back] = False
+    if len(remarks := np.flatnonzero(is_blank(time))):
+        remarks = remarks[as_text(label.iloc[remarks]).str.contains(_REMARK).to_numpy(bool)]
+        for name in markers:  # a row with a value is no remark
+            remarks = remarks[is_blank(column(table, name).iloc[remarks])]
+        keep[remarks] = False
     if _is_legend(table.iloc[:2], layout, markers):
         notes.append(Note(t"Left out {_row(table.index[0])}, as a part of the header."))
         keep[0] = False
@@ -53,17 +45,19 @@ def _row(label: object) -> Note:
     return Note.private(f"row {label}", instead="a row")
 
 
-def _summaries(labels: pd.Series) -> np.ndarray:
-    """Which of the last rows are statistics. Max or N with several rows, or alone, is a subject."""
-    words = labels.str.lower()
-    found = (words.str.fullmatch(_SUMMARY) & ~words.duplicated(keep=False)).to_numpy(bool)
-    return found & (~words[found].isin(["min", "max", "n", "sd"])).any()
+def _summaries(last: list[str]) -> dict[int, str]:
+    """The statistics, counted from the end. Max or N with several rows, or alone, is a subject."""
+    words = [label.lower() for label in last]
+    found = {x for x in words if re.fullmatch(_SUMMARY, x) and words.count(x) == 1}
+    if found <= {"min", "max", "n", "sd"}:
+        return {}
+    return {back: x for back, x in enumerate(last, -len(last)) if x.lower() in found}
 
 
 def _is_legend(top: pd.DataFrame, layout: Layout, markers: Sequence[str]) -> bool:
     """Whether the first row holds units or descriptions, where the next has a time."""
     time = as_text(column(top, layout.visit_time))
-    if time.str.contains(r"\d").tolist() != [False, True]:
+    if [bool(re.search(r"\d", x)) for x in time] != [False, True]:
         return False
     label, following = as_text(column(top, layout.subject[0]))
     if label == following or any(map(str.isdigit, label)):  # a subject's row, badly filled in

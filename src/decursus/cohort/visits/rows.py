@@ -7,7 +7,6 @@ import pandas as pd
 
 from decursus.base.errors import InputError, listed
 from decursus.base.notes import Note
-from decursus.cohort.axis import to_axis
 from decursus.cohort.cells.covariates import read_covariate
 from decursus.cohort.cells.numbers import decimal_mark
 from decursus.cohort.cohort import Cohort, in_canonical_order
@@ -15,17 +14,15 @@ from decursus.cohort.columns import column, find, wide_table
 from decursus.cohort.layout import Layout
 from decursus.cohort.limits import check_size
 from decursus.cohort.visits import subjects
-from decursus.cohort.visits.long import (
-    Long,
-    as_visits,
-    check_units,
-    long_of,
-    measurements,
-    without_derived,
-)
+from decursus.cohort.visits.long import Long, check_units, long_of, measurements, without_derived
 from decursus.cohort.visits.markers import read_marker
 from decursus.cohort.visits.remarks import without_remarks
-from decursus.cohort.visits.times import read_clock, read_origins
+from decursus.cohort.visits.times import read_origins, read_time
+
+_ONE_VALUE = (
+    "A covariate needs one value a subject, such as that at their first visit. Mend the column, or "
+    "leave out the covariate or those subjects."
+)
 
 
 class Rows(NamedTuple):
@@ -33,7 +30,7 @@ class Rows(NamedTuple):
 
     table: pd.DataFrame
     subject: np.ndarray
-    clock: np.ndarray
+    recorded: np.ndarray  # the time as the table has it; days, for dates
     time: np.ndarray  # on the model's axis
     decimal: str | None
     long: Long | None
@@ -42,55 +39,59 @@ class Rows(NamedTuple):
 def read_rows(
     table: pd.DataFrame, layout: Layout, *, from_file: bool, trusted: frozenset[str]
 ) -> tuple[Cohort, Rows]:
-    """The cohort before it is looked over, and the rows that it came from."""
+    """The cohort before it is screened, and the rows that it came from."""
     long = long_of(table, layout)
     valued = [long.value] if long else [x for x in layout.markers if find(table.columns, x)]
     if not valued:
         raise wide_table(table.columns, layout.markers[0]) or _no_markers(layout)
-    table, notes = without_remarks(table, layout, valued)
+    table, remarks = without_remarks(table, layout, valued)
     table, derived = without_derived(table, layout)
-    notes += derived
+    notes = remarks + derived
     numeric = (*layout.time_columns, *valued, *layout.covariates)
     decimal = layout.decimal or decimal_mark(column(table, name) for name in numeric)
+    settled = layout.model_copy(update={"decimal": decimal})
+
     labels = subjects.read_labels(table, layout.subject, from_file=from_file)
     subject, labels = subjects.group(labels)
     ids = subjects.identifiers(labels)
+    recorded = read_time(column(table, layout.visit_time), settled)
+    origins = read_origins(table, settled, recorded, subject, ids)
+    time = layout.to_axis(recorded, None if origins is None else origins[subject])
+    rows = Rows(table, subject, recorded, time, decimal, long)
 
-    clock = read_clock(column(table, layout.visit_time), layout, decimal)
-    origins = read_origins(table, layout, clock, subject, ids, decimal)
     if long:
         found = measurements(table, long, layout.markers)
         if not found:
             raise _no_markers(layout)
-        check_units(table, long, {x: rows for x, (rows, _) in found.items() if x not in trusted})
-        present = list(found)
-        visit, values, censored, measured = _read_long(found, layout, decimal, subject, clock)
+        check_units(table, long, {x: own for x, (own, _) in found.items() if x not in trusted})
+        valued = list(found)
+        visit, values, censored, measured = _read_long(found, settled, rows)
     else:
-        present, visit = valued, np.arange(len(table))
-        values, censored = _empty(len(table), layout)
-        for name in present:
+        visit, (values, censored) = np.arange(len(table)), _empty(len(table), layout)
+        for name in valued:
             k = layout.markers.index(name)
-            values[:, k], censored[:, k] = read_marker(column(table, name), layout, decimal)
+            values[:, k], censored[:, k] = read_marker(column(table, name), settled)
         measured = ~np.isnan(values).all(axis=1)
-    if absent := [name for name in layout.markers if name not in present]:
+    if absent := listed(name for name in layout.markers if name not in valued):
+        notes.append(Note(t"The table has no column for {absent:public}: taken as not measured."))
+    if (untimed := np.isnan(recorded) & measured).any():
+        name, whose = layout.visit_time, subjects.named(ids[np.unique(subject[untimed])])
+        if np.isnan(recorded).all():
+            raise InputError(f"Column {name!r} is empty. Give each visit its time.")
         notes.append(
-            Note(t"The table has no column for {listed(absent):public}: taken as not measured.")
+            Note(t"Left out {untimed.sum():,} row(s) with no {name!r:public}, of {whose}.")
         )
-    if (untimed := np.isnan(clock) & measured).any():
-        if np.isnan(clock).all():
-            raise InputError(f"Column {layout.visit_time!r} is empty. Give each visit its time.")
-        notes.append(
-            Note(
-                t"Left out {untimed.sum():,} row(s) with no {layout.visit_time!r:public}, "
-                t"of {subjects.named(ids[np.unique(subject[untimed])])}."
-            )
-        )
-        values[np.isnan(clock[visit])] = np.nan
-    covariates = _read_covariates(table, layout, decimal, subject, ids)
-    time = to_axis(layout, clock, None if origins is None else origins[subject])
+        values[np.isnan(recorded[visit])] = np.nan
+
+    traits = {}
+    for name in layout.covariates:
+        cells = column(table, name)
+        read = read_covariate(cells, decimal=decimal, codes=layout.codes(name))
+        traits[name] = subjects.per_subject(cells, read, subject, ids, _ONE_VALUE)
+    covariates = pd.DataFrame(traits, index=pd.RangeIndex(len(ids)))
     visits = (subject[visit], time[visit], values, censored)
     cohort = Cohort(layout, ids, *visits, covariates, tuple(notes), labels, origins, None, trusted)
-    return in_canonical_order(cohort), Rows(table, subject, clock, time, decimal, long)
+    return in_canonical_order(cohort), rows
 
 
 def _no_markers(layout: Layout) -> InputError:
@@ -106,36 +107,22 @@ def _empty(visits: int, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _read_long(
-    found: dict[str, tuple[np.ndarray, pd.Series]],
-    layout: Layout,
-    decimal: str | None,
-    subject: np.ndarray,
-    clock: np.ndarray,
+    found: dict[str, tuple[np.ndarray, pd.Series]], layout: Layout, rows: Rows
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """A row of each visit, the visits' values and their censoring, and which rows have a value."""
-    value, side, marker = np.full(len(clock), np.nan), *np.zeros((2, len(clock)), int)
-    for name, (rows, entries) in found.items():
-        value[rows], side[rows] = read_marker(entries, layout, decimal)
-        marker[rows] = layout.markers.index(name)
-    has = ~np.isnan(value)
-    visit = as_visits(subject[has], clock[has], marker[has], value[has], side[has])
-    first = np.flatnonzero(has)[np.unique(visit, return_index=True)[1]]
+    value, side, marker = np.full(len(rows.time), np.nan), *np.zeros((2, len(rows.time)), int)
+    for name, (own, entries) in found.items():
+        value[own], side[own] = read_marker(entries, layout)
+        marker[own] = layout.markers.index(name)
+    measured = ~np.isnan(value)
+    order = np.lexsort((side, value))[: measured.sum()]
+    keys = pd.DataFrame({"subject": rows.subject, "time": rows.recorded, "marker": marker})
+    keys = keys.iloc[order]
+    # A marker's repeats at one time go to further visits, the least value first.
+    keys["repeat"] = keys.groupby(["subject", "time", "marker"], dropna=False).cumcount()
+    visit = keys.groupby(["subject", "time", "repeat"], dropna=False).ngroup().to_numpy()
+    first = order[np.unique(visit, return_index=True)[1]]
     check_size(len(first), len(layout.markers))
     values, censored = _empty(len(first), layout)
-    values[visit, marker[has]], censored[visit, marker[has]] = value[has], side[has]
-    return first, values, censored, has
-
-
-def _read_covariates(
-    table: pd.DataFrame, layout: Layout, decimal: str | None, subject: np.ndarray, ids: np.ndarray
-) -> pd.DataFrame:
-    remedy = (
-        "A covariate needs one value a subject, such as that at their first visit. Mend the "
-        "column, or leave out the covariate or those subjects."
-    )
-    found = {}
-    for name in layout.covariates:
-        entries = column(table, name)
-        values = read_covariate(entries, decimal=decimal, codes=layout.codes(name))
-        found[name] = subjects.per_subject(entries, values, subject, ids, remedy=remedy)
-    return pd.DataFrame(found, index=pd.RangeIndex(len(ids)))
+    values[visit, marker[order]], censored[visit, marker[order]] = value[order], side[order]
+    return first, values, censored, measured

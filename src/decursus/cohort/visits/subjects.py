@@ -1,13 +1,15 @@
 """Who each row belongs to, and what is constant for a subject."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from decursus.base.errors import InputError, listed
 from decursus.base.notes import Note
-from decursus.cohort.cells.text import as_label
+from decursus.cohort.cells.text import as_label, distinct_labels, fits
 from decursus.cohort.columns import column
 
 
@@ -16,15 +18,13 @@ def read_labels(table: pd.DataFrame, names: Sequence[str], *, from_file: bool) -
     labels = {}
     for name in names:
         label = column(table, name)
-        position, distinct = pd.factorize(label, use_na_sentinel=False)
-        text = as_label(pd.Series(distinct))
-        empty = (text == "").to_numpy(bool)[position]
-        if empty.any():
+        position, text = distinct_labels(label)
+        if (empty := (text == "").to_numpy(bool)[position]).any():
             raise InputError(
                 f"Row {table.index[np.argmax(empty)]} has no subject in column {name!r}. "
                 "Give every row its subject, or remove the row."
             )
-        if from_file and text.str.fullmatch(r"(?:0|-?[1-9]\d{0,17})").all():
+        if from_file and fits(text, r"0|-?[1-9]\d{0,17}").all():
             label = text.astype("int64").take(position)
         elif from_file and label.dtype == object:
             label = text.take(position)
@@ -36,15 +36,10 @@ def keys(labels: pd.DataFrame) -> np.ndarray:
     """Text that is equal for the same subject, as 7, 7.0 or "7", and sorts 9 before 10."""
     parts = []
     for name in labels:
-        position, distinct = pd.factorize(labels[name])
-        spelled = as_label(pd.Series(distinct)).tolist()
-        sortable = [f"0{len(each):03}{each}" if each.isdigit() else f"1{each}" for each in spelled]
+        position, text = distinct_labels(labels[name])
+        sortable = [f"0{len(x):03}{x}" if x.isdigit() else f"1{x}" for x in text.tolist()]
         parts.append(np.array(sortable, object)[position])
-    return (
-        parts[0]
-        if len(parts) == 1
-        else np.array(list(map("\x1f".join, zip(*parts, strict=True))), object)
-    )
+    return reduce(lambda one, other: one + "\x1f" + other, parts)
 
 
 def group(labels: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
@@ -63,20 +58,21 @@ def identifiers(labels: pd.DataFrame) -> np.ndarray:
 
 
 def per_subject(
-    cells: pd.Series, values: pd.Series, subject: np.ndarray, ids: np.ndarray, *, remedy: str
+    cells: pd.Series, values: ArrayLike, subject: np.ndarray, ids: np.ndarray, remedy: str
 ) -> pd.Series:
     """Each subject's one value, as read from `cells`. It may stand on only some of their rows."""
-    groups = values.groupby(subject, observed=True)
+    read = pd.Series(values)
+    groups = read.groupby(subject, observed=True)
     distinct = groups.nunique().to_numpy()
     if (distinct > 1).any():
-        rows = values[subject == np.argmax(distinct > 1)].dropna().drop_duplicates().index
+        rows = read[subject == np.argmax(distinct > 1)].dropna().drop_duplicates().index
         raise InputError(
-            f"Column {values.name!r} changes within {named(ids[distinct > 1])}: the first has "
+            f"Column {cells.name!r} changes within {named(ids[distinct > 1])}: the first has "
             f"{listed(map(repr, as_label(cells.iloc[rows])), 3)}. {remedy}"
         )
     if (distinct == 0).any():
         lacking = named(ids[distinct == 0])
-        raise InputError(f"Column {values.name!r} is missing for {lacking}. {remedy}")
+        raise InputError(f"Column {cells.name!r} is missing for {lacking}. {remedy}")
     return groups.first().reset_index(drop=True)
 
 

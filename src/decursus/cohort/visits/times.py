@@ -9,43 +9,50 @@ from pandas.api.types import infer_dtype
 from decursus.base.errors import InputError
 from decursus.cohort.cells.dates import CENTURY, epoch_of, read_dates, today
 from decursus.cohort.cells.numbers import read_numbers
-from decursus.cohort.cells.text import as_text, as_words, cell, is_blank, is_missing, may_be_text
+from decursus.cohort.cells.text import (
+    SAMPLE,
+    as_text,
+    as_words,
+    cell,
+    fits,
+    is_blank,
+    is_missing,
+    may_be_text,
+)
 from decursus.cohort.columns import EPOCH, column
 from decursus.cohort.layout import DAYS_IN, Layout
 from decursus.cohort.visits.subjects import per_subject
 
 CENTENARIAN = 110  # years, up to which a child among the elderly is rather one of them
-ELDERLY = 60
+ELDERLY = 60  # years, which the median age must pass for that
 
 
 def is_durations(cells: pd.Series) -> bool:
     """Whether a column holds lengths of time, or their text as pandas and R write it."""
     if not may_be_text(cells):
         return cells.dtype.kind == "m"
-    sample = cells.dropna().head(2000)
-    days = as_text(sample).str.fullmatch(r"-?[\d.]+ days?(?:,? \+?[\d:.]+)?")
+    sample = cells.dropna().head(SAMPLE)
+    days = fits(as_text(sample), r"-?[\d.]+ days?(?:,? \+?[\d:.]+)?")
     return infer_dtype(sample) == "timedelta" or 2 * days.sum() > (~is_blank(sample)).sum()
 
 
-def read_clock(
-    cells: pd.Series, layout: Layout, decimal: str | None, latest: float | None = None
-) -> np.ndarray:
+def read_time(cells: pd.Series, layout: Layout, latest: float | None = None) -> np.ndarray:
     """One of the time columns as numbers (days, for dates), NaN where it is missing."""
     codes = layout.codes(str(cells.name))
-    if layout.kind == "dates" and not layout.day_numbers:
+    if layout.has_calendar:
         return read_dates(cells, order=layout.date_order, codes=codes, latest=latest)
     if is_durations(cells):
         return _read_durations(cells, layout)
-    numbers = read_numbers(cells, decimal=decimal, codes=codes)
+    numbers = read_numbers(cells, decimal=layout.decimal, codes=codes)
     if numbers.censored.any():
         raise InputError(f"{cell(cells, numbers.censored != 0)}. A time must be an exact number.")
     return numbers.values
 
 
 def _read_durations(cells: pd.Series, layout: Layout) -> np.ndarray:
-    unit = layout.elapsed_unit if cells.name == layout.elapsed else layout.time_unit
-    if layout.elapsed and cells.name == layout.time:
-        unit = layout.unit
+    unit = layout.time_unit
+    if layout.elapsed:
+        unit = layout.elapsed_unit if cells.name == layout.elapsed else layout.unit
     if unit not in DAYS_IN:
         raise InputError(
             f"Column {cells.name!r} holds durations, and time is in {layout.unit}. Give it as "
@@ -63,16 +70,13 @@ def _read_durations(cells: pd.Series, layout: Layout) -> np.ndarray:
     return (cells / pd.Timedelta(days=DAYS_IN[unit])).to_numpy(np.float64, na_value=np.nan)
 
 
-def _read_births(table: pd.DataFrame, layout: Layout, first: np.ndarray) -> np.ndarray:
+def _read_births(
+    cells: pd.Series, visits: pd.Series, layout: Layout, first: np.ndarray
+) -> np.ndarray:
     """A two-digit year lies in the century before the subject's `first` visit."""
-    cells, visits = column(table, str(layout.birth)), column(table, layout.time)
-    read = partial(
-        read_dates,
-        cells,
-        order=layout.date_order,
-        codes=layout.codes(str(layout.birth)),
-        epoch=epoch_of(visits, layout.codes(layout.time)) or cells.attrs.get(EPOCH),
-    )
+    epoch = epoch_of(visits, layout.codes(layout.time)) or cells.attrs.get(EPOCH)
+    codes = layout.codes(str(cells.name))
+    read = partial(read_dates, cells, order=layout.date_order, codes=codes, epoch=epoch)
     latest = np.where(np.isnan(first), today(), first)
     born, year = read(latest=latest), DAYS_IN["years"]
     ages, youngest = (latest - born)[~np.isnan(born)], CENTENARIAN * year - CENTURY
@@ -82,32 +86,21 @@ def _read_births(table: pd.DataFrame, layout: Layout, first: np.ndarray) -> np.n
 
 
 def read_origins(
-    table: pd.DataFrame,
-    layout: Layout,
-    clock: np.ndarray,
-    subject: np.ndarray,
-    ids: np.ndarray,
-    decimal: str | None,
+    table: pd.DataFrame, layout: Layout, recorded: np.ndarray, subject: np.ndarray, ids: np.ndarray
 ) -> np.ndarray | None:
+    """Each subject's time at entry, date of birth or first date, as the layout has it."""
     if layout.kind == "numbers":
         return None
-    name = layout.time if layout.kind == "elapsed" else layout.birth
-    first = pd.Series(clock).groupby(subject).min().to_numpy()
-    if name is None:
+    if layout.elapsed:
+        cells = column(table, layout.time)
+        remedy = f"Give each subject one time at entry, to which {layout.elapsed!r} adds."
+        return per_subject(cells, read_time(cells, layout), subject, ids, remedy).to_numpy()
+    first = pd.Series(recorded).groupby(subject).min().to_numpy()
+    if not layout.birth:
         return first
-    cells = column(table, name)
-    meaning = (
-        "date of birth" if layout.birth else f"time at entry, to which {layout.elapsed!r} adds"
-    )
-    values = pd.Series(
-        _read_births(table, layout, first[subject])
-        if layout.birth
-        else read_clock(cells, layout, decimal),
-        name=name,
-    )
-    origins = per_subject(
-        cells, values, subject, ids, remedy=f"Give each subject one {meaning}."
-    ).to_numpy()
-    if layout.birth and (unborn := clock < origins[subject]).any():
+    cells = column(table, layout.birth)
+    born = _read_births(cells, column(table, layout.time), layout, first[subject])
+    born = per_subject(cells, born, subject, ids, "Give each subject one date of birth.").to_numpy()
+    if (unborn := recorded < born[subject]).any():
         raise InputError(f"{cell(cells, unborn)}, which is after the visit. Correct it.")
-    return origins
+    return born

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from decursus.base import ragged
 from decursus.base.errors import InputError
 from decursus.cohort.cells.dates import today
 from decursus.cohort.cells.text import cell, is_blank
@@ -42,7 +43,7 @@ class Gap(NamedTuple):
     reach: float  # of most values, up to the gap
     beyond: np.ndarray
     subjects: int  # with a value beyond
-    common: bool  # too many subjects for slips
+    common: bool  # too many subjects for typos
     straddled: bool  # a subject has values on both sides
     repeated: bool  # a subject has several values beyond, and no others
 
@@ -51,51 +52,39 @@ class Gap(NamedTuple):
         return abs(self.far - self.near)
 
 
-def check_strays(cohort: Cohort, rows: Rows) -> None:
+def check_outliers(cohort: Cohort, rows: Rows) -> None:
     """Refuse a time or a covariate that is all but surely mistyped, unless it is trusted."""
-    if found := next((each for each in _strays(cohort, rows) if each[1].any()), None):
-        name, wrong = found
+    layout = cohort.layout
+
+    def refuse(name: str, wrong: np.ndarray) -> None:
         cells = column(rows.table, name)
-        raise InputError(
-            f"{cell(cells, wrong)}, for subject {cohort.ids[rows.subject[np.argmax(wrong)]]}. That "
-            "is so far from the others that it would distort the fit for everyone. Correct it, or "
-            f"declare a code with missing={{{name!r}: [...]}}. If it is right, say so with "
-            f"trust={name!r} (--trust)."
-        )
+        if wrong.any() and (wrong := wrong & ~is_blank(cells)).any():
+            raise InputError(
+                f"{cell(cells, wrong)}, for subject {cohort.ids[rows.subject[np.argmax(wrong)]]}. "
+                "That is so far from the others that it would distort the fit for everyone. "
+                f"Correct it, or declare a code with missing={{{name!r}: [...]}}. If it is right, "
+                f"say so with trust={name!r} (--trust)."
+            )
 
-
-def _strays(cohort: Cohort, rows: Rows) -> Iterator[tuple[str, np.ndarray]]:
-    """Each column that is not trusted, and the table's rows in which it strays."""
-    layout, everyone = cohort.layout, np.arange(len(cohort.ids))
-
-    def of_subjects(name: str, wrong: np.ndarray) -> tuple[str, np.ndarray]:
-        own = wrong[rows.subject]
-        own[own] = ~is_blank(column(rows.table, name)[own])
-        return name, own
-
-    if layout.visit_time not in cohort.trusted:
-        subject, time, clock = _visits(cohort)
+    if (name := layout.visit_time) not in cohort.trusted:
+        subject, time, recorded = _visits(cohort)
         if layout.kind == "dates":
-            wrong = _stray_dates(subject, clock)
+            wrong = _outlying_dates(subject, recorded)
         else:
             unit = layout.elapsed_unit or layout.time_unit
-            in_years = unit == "years" if unit else not has_word(layout.visit_time, _NOT_YEARS)
-            wrong = _stray_numbers(subject, clock, layout.visit_time if in_years else None)
-        if wrong.any():
-            visits = pd.MultiIndex.from_arrays([rows.subject, rows.time])
-            yield (
-                layout.visit_time,
-                visits.isin(list(zip(subject[wrong], time[wrong], strict=True))),
-            )
+            in_years = unit == "years" if unit else not has_word(name, _NOT_YEARS)
+            wrong = _outlying_numbers(subject, recorded, name if in_years else None)
+        if visits := list(zip(subject[wrong], time[wrong], strict=True)):
+            refuse(name, pd.MultiIndex.from_arrays([rows.subject, rows.time]).isin(visits))
     start = layout.time if layout.elapsed else layout.birth
     if start and start not in cohort.trusted and cohort.origins is not None:
         entry = (cohort.origins if layout.elapsed else cohort.entry) * DAYS_IN[layout.unit] / YEAR
-        known, wrong = everyone[~np.isnan(entry)], np.zeros(len(everyone), bool)
-        wrong[known] = _stray_numbers(known, entry[known], "age" if layout.birth else start)
-        yield of_subjects(start, wrong)
+        known = np.flatnonzero(~np.isnan(entry))
+        wrong = _outlying_numbers(known, entry[known], "age" if layout.birth else start)
+        refuse(start, np.isin(rows.subject, known[wrong]))
     for name, values in cohort.covariates.items():
         if values.dtype.kind == "f" and name not in cohort.trusted:
-            yield of_subjects(name, _stray_covariate(values.to_numpy()))
+            refuse(name, _outlying_covariate(values.to_numpy())[rows.subject])
 
 
 def _visits(cohort: Cohort) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -112,24 +101,21 @@ def _visits(cohort: Cohort) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return subject, time, cohort.origins[subject] + time * DAYS_IN[layout.unit]
 
 
-def _stray_numbers(subject: np.ndarray, time: np.ndarray, name: str | None) -> np.ndarray:
+def _outlying_numbers(subject: np.ndarray, time: np.ndarray, name: str | None) -> np.ndarray:
     """Times are sorted within subjects. `name` is given if they may be in years."""
     if len(time) <= FEWEST:
         return np.zeros(len(time), bool)
     lowest, low, middle, highest = np.quantile(time, [0.1, 0.3, 0.5, 0.9], method="nearest")
-    caution = _caution(subject, time)
-    lifelike = ADULT <= middle <= OLDEST and low > middle * 2 / 3
     own = _follow_up(subject, time)
-    entry = own.start.median()
+    caution, entry = _caution(own), np.median(own.start)
+    lifelike = ADULT <= middle <= OLDEST and low > middle * 2 / 3  # bunched as adults' ages are
     is_age = name is not None and has_word(name, _AGE)
     grown = entry >= ADULT if is_age else lowest >= MIDDLE_AGED
     adults = name is not None and grown and _is_staggered(own)
 
-    def leaps(
-        gap: np.ndarray, span: np.ndarray, others: np.ndarray, count: np.ndarray
-    ) -> np.ndarray:
-        late = span > caution * others * np.where(count > 1, TENFOLD, FAR)
-        # A slip moves an adult's age by much of a lifetime, which no true gap does.
+    def leaps(gap: np.ndarray, span: np.ndarray, others: np.ndarray) -> np.ndarray:
+        late = span > caution * others * np.where(np.arange(len(gap), 0, -1) > 1, TENFOLD, FAR)
+        # A typo moves an adult's age by much of a lifetime, which no true gap does.
         aged = (gap > middle / 2) | (gap > np.maximum(TENFOLD * others, highest - lowest))
         return (gap > LONG * others) & np.where(lifelike & (entry > others), aged, late)
 
@@ -139,10 +125,8 @@ def _stray_numbers(subject: np.ndarray, time: np.ndarray, name: str | None) -> n
         if gap.common:
             return False
         # A child among adults is ordinary, unless seen once at a tenth of their ages.
-        tenth = (
-            gap.far < ADULT <= gap.near <= highest <= OLDEST
-            and 10 * gap.far <= gap.near + LONG * gap.reach
-        )
+        child = gap.far < ADULT <= gap.near <= highest <= OLDEST
+        tenth = child and 10 * gap.far <= gap.near + LONG * gap.reach
         if tenth and (lifelike or is_age) and not (gap.repeated or gap.straddled):
             return True
         if 0 <= gap.far < gap.near <= OLDEST or gap.width < min(middle, OLDEST) / 2:
@@ -150,27 +134,31 @@ def _stray_numbers(subject: np.ndarray, time: np.ndarray, name: str | None) -> n
         alone = (gap.subjects == 1 or gap.far < 0) and not gap.repeated
         return gap.width + gap.reach > gap.reach * (FAR if alone else TENFOLD) * caution
 
-    wrong = _leaping(subject, time, leaps) | _parted(subject, time, parts)
+    wrong = _leaping(subject, time, own, leaps) | _parted(subject, time, parts)
     if not adults:
         wrong &= ~np.isin(subject, _extended(subject, time, wrong))
     return wrong if name is None else wrong | np.isin(subject, _off_scale(own, is_age))
 
 
-def _follow_up(subject: np.ndarray, time: np.ndarray) -> pd.DataFrame:
-    """Each subject's first and last time and usual step between visits, the earliest first."""
-    times = pd.Series(time).groupby(subject)
-    step = times.diff().where(lambda x: x > 0).groupby(subject).median()
-    own = pd.DataFrame({"start": times.min(), "end": times.max(), "step": step})
-    return own.sort_values("start")
+def _follow_up(subject: np.ndarray, time: np.ndarray) -> np.recarray:
+    """Each subject's first and last time, and their usual step and longest gap between visits."""
+    who, counts = np.unique(subject, return_counts=True)
+    first = ragged.starts(counts)
+    steps = np.diff(time, prepend=np.nan)
+    steps[first], steps[steps == 0] = np.nan, np.nan
+    start, end = time[first], time[first + counts - 1]
+    step, gap = pd.Series(steps).groupby(subject).median(), np.fmax.reduceat(steps, first)
+    fields = who, start, end, end - start, step, gap
+    return np.rec.fromarrays(fields, names="subject, start, end, span, step, gap")
 
 
-def _is_staggered(own: pd.DataFrame) -> bool:
+def _is_staggered(own: np.recarray) -> bool:
     """Whether subjects enter more than a visit apart, as at their ages and not on a schedule."""
-    return bool(own.start.quantile(0.9) - own.start.quantile(0.1) > _usual_step(own))
+    return bool(np.ptp(np.quantile(own.start, [0.1, 0.9])) > _usual_step(own))
 
 
-def _usual_step(own: pd.DataFrame) -> float:
-    return float(own.step.median()) if own.step.notna().any() else 0.0
+def _usual_step(own: np.recarray) -> float:
+    return 0.0 if np.isnan(own.step).all() else float(np.nanmedian(own.step))
 
 
 def _extended(subject: np.ndarray, time: np.ndarray, wrong: np.ndarray) -> np.ndarray:
@@ -184,22 +172,19 @@ def _extended(subject: np.ndarray, time: np.ndarray, wrong: np.ndarray) -> np.nd
     usual = visits.time.where(visits.time <= end).groupby(visits.subject).transform("nunique")
     visits = visits[(usual > 1) & ~visits.subject.isin(subject[(time < start) & wrong])]
     late = visits[(visits.time > end) & (visits.time < CALENDAR) & ~visits.time.isin(CODES)]
-    shared = [
-        each
-        for each in late.time.unique()
-        if late.subject[abs(late.time - each) <= WINDOW * each].nunique() >= FEWEST
-    ]
+    sharing = {x: late.subject[abs(late.time - x) <= WINDOW * x].nunique() for x in set(late.time)}
+    shared = [x for x, count in sharing.items() if count >= FEWEST]
     last = visits.groupby("subject").time.max()
     return last.index[last <= FAR * max(shared, default=-np.inf)].to_numpy()
 
 
-def _off_scale(own: pd.DataFrame, is_age: bool) -> np.ndarray:
+def _off_scale(own: np.recarray, is_age: bool) -> np.ndarray:
     """Subjects a generation below a cohort of adults, with times that do not look like ages."""
     young, adults = own[own.start < MIDDLE_AGED], own[own.start >= MIDDLE_AGED]
-    width, oldest = adults.start.min() - young.end.max(), adults.end.quantile(0.9)
-    parted = len(adults) >= FEWEST and width > GENERATION / YEAR and oldest <= OLDEST
-    if not (parted and (is_age or _is_staggered(adults))):
+    if not len(young) or len(adults) < FEWEST:
         return np.empty(0, int)
+    width, oldest = adults.start.min() - young.end.max(), np.quantile(adults.end, 0.9)
+    parted = width > GENERATION / YEAR and oldest <= OLDEST and (is_age or _is_staggered(adults))
     from_zero = (young.start < INFANT).sum()  # as time since entry is
     tenth = 10 * young.start.max() <= adults.end.max() + ADULT
     crowded = 0 < FEWEST * _usual_step(young) < _usual_step(adults)
@@ -208,10 +193,10 @@ def _off_scale(own: pd.DataFrame, is_age: bool) -> np.ndarray:
     remote = width > room * (oldest - adults.start.min())
     few = not _is_common(len(young), len(own))
     doubted = from_zero >= FEWEST or (tenth and crowded) or (remote and few)
-    return young.index.to_numpy() if doubted else np.empty(0, int)
+    return young.subject if parted and doubted else np.empty(0, int)
 
 
-def _stray_dates(subject: np.ndarray, day: np.ndarray) -> np.ndarray:
+def _outlying_dates(subject: np.ndarray, day: np.ndarray) -> np.ndarray:
     def parts(gap: Gap) -> bool:
         if gap.width > max(2 * gap.reach, 2 * GENERATION):
             return True
@@ -225,23 +210,21 @@ def _stray_dates(subject: np.ndarray, day: np.ndarray) -> np.ndarray:
         alone = gap.straddled and gap.subjects == 1
         return gap.width > max(gap.reach, PAUSE if alone else GENERATION)
 
-    def leaps(gap: np.ndarray, _: np.ndarray, others: np.ndarray, __: np.ndarray) -> np.ndarray:
+    def leaps(gap: np.ndarray, _: np.ndarray, others: np.ndarray) -> np.ndarray:
         return gap > np.maximum(LONG * others, GENERATION)
 
-    return _leaping(subject, day, leaps) | _parted(subject, day, parts)
+    return _leaping(subject, day, _follow_up(subject, day), leaps) | _parted(subject, day, parts)
 
 
-def _stray_covariate(values: np.ndarray) -> np.ndarray:
+def _outlying_covariate(values: np.ndarray) -> np.ndarray:
     """Only in a compact distribution, since a skewed one has true values far out."""
     if len(values) < FEWEST_FOR_COVARIATES:
         return np.zeros(len(values), bool)
     lower, middle, upper = np.quantile(values, [0.25, 0.5, 0.75])
 
     def parts(gap: Gap) -> bool:
-        rest = values[~gap.beyond]
-        compact = (
-            abs(gap.near - middle) < COMPACT * (upper - lower) and len(np.unique(rest)) > FEWEST
-        )
+        varied = len(np.unique(values[~gap.beyond])) > FEWEST
+        compact = varied and abs(gap.near - middle) < COMPACT * (upper - lower)
         # Positive values that come close to zero are often skewed beyond what a sample shows.
         skewed = gap.far > gap.near and 0 <= 2 * lower < upper
         factor = TENFOLD**2 if skewed else FAR
@@ -250,14 +233,12 @@ def _stray_covariate(values: np.ndarray) -> np.ndarray:
     return _parted(np.arange(len(values)), values, parts)
 
 
-def _caution(subject: np.ndarray, time: np.ndarray) -> float:
+def _caution(own: np.recarray) -> float:
     """How much farther a true time may lie, if follow-up is uneven or the subjects are few."""
-    last = time[np.r_[np.diff(subject) != 0, True]]
-    spans = last - time[np.r_[True, np.diff(subject) != 0]]
-    spans = spans[spans > 0] if (spans > 0).sum() > FEWEST else np.abs(last[last != 0])
+    spans = own.span[own.span > 0] if (own.span > 0).sum() > FEWEST else abs(own.end[own.end != 0])
     short, long = np.quantile(spans, [0.2, 0.6], method="nearest") if len(spans) else (1, 1)
     # Set so that samples of real cohorts with skewed follow-up pass, down to five subjects.
-    return 1 + FEWEST / len(last) + np.log(long / short) * (1 / 8 + 2 * FEWEST / len(last))
+    return 1 + FEWEST / len(own) + np.log(long / short) * (1 / 8 + 2 * FEWEST / len(own))
 
 
 def _is_common(count: np.ndarray | int, subjects: int) -> np.ndarray | bool:
@@ -265,31 +246,24 @@ def _is_common(count: np.ndarray | int, subjects: int) -> np.ndarray | bool:
     return count > min(max(5, subjects / 10), subjects / 2)
 
 
-def _leaping(subject: np.ndarray, time: np.ndarray, leaps: Callable[..., np.ndarray]) -> np.ndarray:
+def _leaping(
+    subject: np.ndarray, time: np.ndarray, own: np.recarray, leaps: Callable[..., np.ndarray]
+) -> np.ndarray:
     """The visits that lie a leap away from their subject's others.
 
-    Subjects are ranked by their longest gap, so that slips cannot hide each other. `leaps` gets
-    that gap, their follow-up, the longest follow-up of those ranked lower, and how many are not.
+    Subjects are ranked by their longest gap, so that typos cannot hide each other. `leaps` gets
+    these gaps in order, each one's follow-up, and the longest follow-up of those ranked lower.
     """
-    wrong = np.zeros(len(time), bool)
-    if not len(time):
-        return wrong
-    first = np.flatnonzero(np.r_[True, np.diff(subject) != 0])
-    last = np.r_[first[1:], len(time)] - 1
-    steps = np.r_[np.diff(time) * (np.diff(subject) == 0), 0]
-    gap, span = np.maximum.reduceat(steps, first), time[last] - time[first]
-    ranked = np.lexsort((span, gap))[np.sum(gap == 0) :]
-    others = np.maximum.accumulate(span[ranked])[FEWEST - 1 : -1]
-    judged = ranked[FEWEST:]
-    count = np.arange(len(judged), 0, -1)
-    found = leaps(gap[judged], span[judged], others, count)
-    found &= np.logical_not(_is_common(count, len(ranked)))
-    middle = np.median(time)
-    for who in judged[np.argmax(found) :] if found.any() else ():
-        own = np.arange(first[who], last[who] + 1)
-        before, after = np.split(own, [np.argmax(steps[own]) + 1])
-        # The slip is on the side with fewer visits, or else on that farther from everyone.
-        wrong[min(before, after, key=lambda x: (len(x), -abs(time[x[0]] - middle)))] = True
+    ranked = own[np.lexsort((own.span, own.gap))][: np.sum(own.gap > 0)]
+    judged, others = ranked[FEWEST:], np.maximum.accumulate(ranked.span)[FEWEST - 1 : -1]
+    found = leaps(judged.gap, judged.span, others)
+    found &= np.logical_not(_is_common(np.arange(len(judged), 0, -1), len(ranked)))
+    wrong, middle = np.zeros(len(time), bool), pd.Series(time).median()
+    for who in judged.subject[np.logical_or.accumulate(found)]:
+        visits = np.arange(*np.searchsorted(subject, [who, who + 1]))
+        sides = np.split(visits, [np.argmax(np.diff(time[visits])) + 1])
+        # The typo is on the side with fewer visits, or else on that farther from everyone.
+        wrong[min(sides, key=lambda x: (len(x), -abs(time[x[0]] - middle)))] = True
     return wrong
 
 
@@ -307,7 +281,7 @@ def _gaps(subject: np.ndarray, values: np.ndarray, side: int) -> Iterator[Gap]:
     if len(values) <= FEWEST:
         return
     ordered = np.sort(side * values)
-    # From the other side's tenth, since the very end may be a slip too.
+    # From the other side's tenth, since the very end may be a typo too.
     reach = ordered[:-1] - ordered[max(len(ordered) // 10, 1)]
     wide = np.flatnonzero((np.diff(ordered) > reach / 2) & (reach > 0))
     for k in wide[3 * (wide + 1) >= 2 * len(ordered)]:
