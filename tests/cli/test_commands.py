@@ -1,6 +1,8 @@
 """The commands from end to end."""
 
+from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ import decursus as dc
 from decursus.base.files import RECORD
 from decursus.cli import main
 from decursus.cli.output import FIT_FILES
+from decursus.course.demo import demo_cohort
 
 
 @pytest.fixture(scope="module")
@@ -17,6 +20,8 @@ def demo(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:
         patch.setenv("JAX_COMPILATION_CACHE_DIR", "")
         patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+        # What the fit would choose, after compiling and fitting a rival model as well.
+        patch.setattr(dc, "fit", partial(dc.fit, sources=2, joint=False))
         main(["demo", "-o", str(folder)])
     assert stop.value.code == 0
     return folder
@@ -28,11 +33,18 @@ def test_the_demo_says_that_it_is_simulated(demo):
     assert "simulated" in (demo / "report.html").read_text(encoding="utf-8")
 
 
-def test_fit_repeats_the_demo_from_its_table(run, demo):
+def test_fit_repeats_the_demo_from_its_table(run, demo, monkeypatch):
+    """The same cohort and options give the same fit, so the demo's stands in for a second one."""
+    monkeypatch.setattr(dc, "fit", fit := Mock(return_value=dc.load(demo / "model.json")))
     options = "--time age --time-unit years --bounds MMSE=0:30,ADAS13=0:85"
     options += " --units hippocampus=mL,amyloid=pg/mL"
     code, out, _ = run(f"fit {demo}/simulated-visits.csv {options} -o out")
     assert code == 0
+    (cohort,), options = fit.call_args
+    assert {k: x for k, x in options.items() if x is not None} == {"preset": "auto", "seed": 0}
+    simulated = demo_cohort()
+    assert cohort.layout == simulated.layout
+    assert cohort.to_frame().to_csv() == simulated.to_frame().to_csv()
     assert "onset_mean" in out and "Predictive check: " in out and "Residual check: " in out
     for name in ("parameters.csv", "subjects.csv"):
         pd.testing.assert_frame_equal(pd.read_csv(f"out/{name}"), pd.read_csv(demo / name))

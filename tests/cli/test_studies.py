@@ -6,6 +6,7 @@ from simulated_adni import as_tadpole, study
 from simulated_trials import screen, write_true_model
 
 import decursus as dc
+from decursus.base.files import claim
 
 QUICK = "--markers ADAS13,Ventricles,DX --preset dcm --sources 1"
 
@@ -40,7 +41,10 @@ def test_tadpole_writes_a_submission_that_scores_as_it_says(run, adni):
     assert code == 0 and "mAUC" in out
     again = dc.score_tadpole("out/submission.csv", "D4.csv")
     assert pd.read_csv("out/scores.csv").score.tolist() == pytest.approx(again.score.tolist())
+    with claim("out", []).publish() as folder:
+        (folder / "parameters.csv").write_text("as a fit into this folder leaves it")
     assert run(f"tadpole D1_D2.csv {QUICK} -o out")[0] == 0
+    assert not Path("out/parameters.csv").exists()
     assert not Path("out/scores.csv").exists()  # they were another submission's
     code, _, error = run("tadpole D1_D2.csv --paper --sources 1 -o other")
     assert code == 1 and "--paper sets" in error and not Path("other").exists()
@@ -51,9 +55,6 @@ def test_a_fit_to_adni_forecasts_from_its_own_visits(run, adni):
     code, _, notes = run("forecast fit/model.json fit/visits.csv --ahead 1 -o ahead.csv")
     assert code == 0 and not notes
     assert set(pd.read_csv("ahead.csv").marker) == {"ADAS13", "Ventricles_ICV", "Diagnosis"}
-    assert run(f"tadpole D1_D2.csv {QUICK} -o fit")[0] == 0
-    left = {path.name for path in Path("fit").glob("[!.]*")}
-    assert left == {"model.json", "submission.csv", "visits.csv"}  # the rest described that fit
 
 
 @pytest.mark.slow

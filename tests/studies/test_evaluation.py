@@ -1,10 +1,12 @@
 import zlib
+from importlib import import_module
 
 import jax
 import numpy as np
 import pandas as pd
 import pytest
 from simulated import read
+from threadpoolctl import threadpool_limits
 
 import decursus as dc
 from decursus.cli import main
@@ -16,7 +18,9 @@ DCM = {"preset": "dcm", "sources": 1, "rescale": False}
 @pytest.fixture(scope="module")
 def result(table):
     methods = {"dcm": DCM, "last-value": {}, "linear-mixed": {}, "trees": {}}
-    return dc.evaluate(read(table), methods=methods, folds=2)
+    import_module("sklearn.ensemble")  # which loads OpenMP, whose idle threads spin on busy cores
+    with threadpool_limits(1, "openmp"):
+        return dc.evaluate(read(table), methods=methods, folds=2)
 
 
 def test_the_true_model_wins_and_its_intervals_cover(result):
@@ -60,18 +64,9 @@ def test_the_papers_experiments_keep_a_visits_rows_together():
 
 def test_the_command(table, tmp_path, capsys):
     table.drop(columns=["onset", "pace"]).to_csv(tmp_path / "visits.csv", index=False)
-    options = (
-        "--preset dcm --sources 1 --no-rescale --against last-value --experiment impute --folds 2"
-    )
+    options = "--preset dcm --sources 1 --no-rescale --against last-value --experiment impute"
+    files = [str(tmp_path / "visits.csv"), "-o", str(tmp_path / "out")]
     with pytest.raises(SystemExit, match="0"):
-        main(
-            [
-                "evaluate",
-                str(tmp_path / "visits.csv"),
-                *options.split(),
-                "-o",
-                str(tmp_path / "out"),
-            ]
-        )
+        main(["evaluate", *files, *options.split(), "--folds", "2"])
     assert (pd.read_csv(tmp_path / "out" / "comparisons.csv").ratio < 1).all()
     assert "Wilcoxon" in capsys.readouterr().out
