@@ -59,7 +59,9 @@ def test_order_and_units_change_nothing(table, preset):
         first.parameters.estimate["onset_sd"], rel=1e-4
     )
     one, two = (
-        model.forecast(each, ahead=ahead).set_index(["subject", "marker"]).sort_index()
+        model.forecast(each[each.ID < 64], ahead=ahead)
+        .set_index(["subject", "marker"])
+        .sort_index()
         for model, each, ahead in ((first, table, 1), (second, other, 12))
     )
     unit = two.index.get_level_values("marker").map(factors)

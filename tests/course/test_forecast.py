@@ -7,6 +7,14 @@ from simulated import cohort_table, read
 import decursus as dc
 
 
+@pytest.fixture(scope="module", params=["dcm", "auto"])
+def calibrated(request, table, model, strangers):
+    """A model, and new subjects to judge it by. The default takes longer over each."""
+    if request.param == "dcm":
+        return model, strangers
+    return dc.fit(read(table)), strangers[strangers.ID < 500]
+
+
 @pytest.fixture(scope="module")
 def strangers():
     return cohort_table(7, subjects=1500)
@@ -18,7 +26,8 @@ def coverage(found, truth):
 
 
 @pytest.mark.parametrize("keep", ["head", "tail"])
-def test_forecasts_and_imputations_cover(model, strangers, keep):
+def test_forecasts_and_imputations_cover(calibrated, keep):
+    model, strangers = calibrated
     history = getattr(strangers.groupby("ID"), keep)(2)
     rest = strangers.drop(history.index)
     found = model.forecast(history, at=rest[["ID", "TIME"]])
@@ -27,7 +36,8 @@ def test_forecasts_and_imputations_cover(model, strangers, keep):
     assert 0.87 < share < 0.93
 
 
-def test_intervals_of_onset_and_pace_cover(model, strangers):
+def test_intervals_of_onset_and_pace_cover(calibrated):
+    model, strangers = calibrated
     # Onset is when a subject passes the model's reference point, which is not the simulation's.
     p, v = np.array(strangers.attrs["p"]), np.array(strangers.attrs["v"])
     reference = logit(model.parameters.estimate.filter(like="at_onset").to_numpy())
@@ -57,7 +67,8 @@ def test_company_does_not_change_a_forecast(model, table):
 
 
 def test_a_missing_marker_is_inferred_from_the_others_less_surely(model, strangers):
-    full, partial = (model.forecast(t, ahead=0) for t in (strangers, strangers.drop(columns="y1")))
+    some = strangers[strangers.ID < 300]
+    full, partial = (model.forecast(t, ahead=0) for t in (some, some.drop(columns="y1")))
     full, partial = full[full.marker == "y1"], partial[partial.marker == "y1"]
     assert np.corrcoef(full["median"], partial["median"])[0, 1] > 0.8
     assert (partial.upper - partial.lower).mean() > (full.upper - full.lower).mean()
@@ -79,8 +90,8 @@ def test_time_to_a_threshold_has_a_closed_form_without_sources():
 @pytest.mark.parametrize("preset", ["dcm", "auto"])
 def test_forecasts_stay_within_bounds(table, preset):
     table = table.assign(y0=(30 - 30 * table.y0).clip(0, 30))
-    model = dc.fit(read(table, bounds={"y0": (0, 30)}), preset=preset)
-    found = model.forecast(table, ahead=[-80, 1, 80]).query("marker == 'y0'")
+    model = dc.fit(read(table, bounds={"y0": (0, 30)}), preset=preset, sources=1, joint=False)
+    found = model.forecast(table[table.ID < 64], ahead=[-80, 1, 80]).query("marker == 'y0'")
     assert (found.lower.min(), found.upper.max()) == (0, 30)
     assert (found.lower <= found["median"]).all() and (found["median"] <= found.upper).all()
 

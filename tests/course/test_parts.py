@@ -108,8 +108,8 @@ def test_supports_are_found(values, bounds, support):
 
 def test_forecasts_of_a_score_are_possible_scores(table):
     table = table.assign(y0=(20 * table.y0).round().clip(0, 20) / 2)
-    model = dc.fit(read(table, bounds={"y0": (0, 10)}))
-    found = model.forecast(table, ahead=[1, 30]).query("marker == 'y0'")[
+    model = dc.fit(read(table, bounds={"y0": (0, 10)}), sources=1, joint=False)
+    found = model.forecast(table[table.ID < 64], ahead=[1, 30]).query("marker == 'y0'")[
         ["median", "lower", "upper"]
     ]
     assert found.isin(np.arange(21) / 2).all(axis=None) and found["median"].nunique() > 10

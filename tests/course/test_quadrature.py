@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.special import expit, logit, logsumexp
+from scipy.special import logit, logsumexp
 from simulated import cohort_table, read
 
 import decursus as dc
@@ -18,25 +18,29 @@ def case():
     return table, dc.fit(read(table), preset="dcm", rescale=False)
 
 
-def on_grid(values, rows):
-    """Each subject's joint log density on the grid, and the grid's onsets."""
+def on_grid(values, table, every=1):
+    """Each subject's joint log density on the grid, or on a part of its points."""
     mean, sd, log_pace_sd, level, rate, noise = values
-    onset, pace = mean + sd * GRID[0], np.exp(log_pace_sd * GRID[1])
-    time, y = rows[["TIME", "y0"]].to_numpy().T[..., None, None]
-    curve = expit(logit(level) + rate / (level * (1 - level)) * pace * (time - onset))
-    terms = -(((y - curve) / noise) ** 2 + np.log(2 * np.pi * noise**2)) / 2
-    joint = np.add.reduceat(terms, np.flatnonzero(rows.ID.diff() != 0))
-    return joint + LOG_PRIOR, onset
+    grid = np.array(GRID)[:, ::every, ::every]
+    onset, pace = mean + sd * grid[0], np.exp(log_pace_sd * grid[1])
+    speed, prior = rate / (level * (1 - level)) * pace, LOG_PRIOR[::every, ::every]
+    start, joint = logit(level) - speed * onset, []
+    for rows in np.split(table[["TIME", "y0"]].to_numpy(), np.flatnonzero(np.diff(table.ID)) + 1):
+        squares = sum((y - 0.5 - np.tanh((start + speed * t) / 2) / 2) ** 2 for t, y in rows)
+        joint.append(prior - (squares / noise**2 + len(rows) * np.log(2 * np.pi * noise**2)) / 2)
+    return np.array(joint) + 2 * np.log(every), onset
 
 
-def log_likelihood(values, table):
-    return logsumexp(on_grid(values, table)[0], axis=(1, 2)).sum()
+def log_likelihood(values, table, every=2):
+    joint = on_grid(values, table, every)[0]
+    return np.log(np.exp(joint.clip(-500)).sum(axis=(1, 2))).sum()
 
 
 def test_likelihood_maximum_and_standard_errors(case):
     table, model = case
     estimate, se = model.parameters.loc[NAMES, ["estimate", "se"]].to_numpy(float).T
     top = log_likelihood(estimate, table)
+    assert top == pytest.approx(log_likelihood(estimate, table, every=1), abs=1e-3)
     assert model.log_likelihood == pytest.approx(top, abs=0.1)
 
     steps = np.diag(0.02 * se)
