@@ -91,6 +91,7 @@ def test_a_lack_of_room_is_one_message(halfway, tmp_path, fault, message):
 @pytest.mark.skipif(sys.platform != "linux", reason="moves the cache as Linux does")
 def test_compiled_code_that_was_cut_short_is_replaced(tmp_path, monkeypatch):
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)
+    monkeypatch.delenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", raising=False)
     monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL", raising=False)  # which importing JAX sets
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     code = "import decursus.cli.cache as c; c.keep_compiled_code(); import jax; jax.jit(abs)(-1.0)"

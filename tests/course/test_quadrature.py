@@ -18,21 +18,20 @@ def case():
     return table, dc.fit(read(table), preset="dcm", rescale=False)
 
 
-def on_grid(values, table, every=1):
-    """Each subject's joint log density on the grid, or on a part of its points."""
+def on_grid(values, table):
+    """Each subject's joint log density on the grid, and the grid's onsets."""
     mean, sd, log_pace_sd, level, rate, noise = values
-    grid = np.array(GRID)[:, ::every, ::every]
-    onset, pace = mean + sd * grid[0], np.exp(log_pace_sd * grid[1])
-    speed, prior = rate / (level * (1 - level)) * pace, LOG_PRIOR[::every, ::every]
+    onset, pace = mean + sd * GRID[0], np.exp(log_pace_sd * GRID[1])
+    speed = rate / (level * (1 - level)) * pace
     start, joint = logit(level) - speed * onset, []
     for rows in np.split(table[["TIME", "y0"]].to_numpy(), np.flatnonzero(np.diff(table.ID)) + 1):
         squares = sum((y - 0.5 - np.tanh((start + speed * t) / 2) / 2) ** 2 for t, y in rows)
-        joint.append(prior - (squares / noise**2 + len(rows) * np.log(2 * np.pi * noise**2)) / 2)
-    return np.array(joint) + 2 * np.log(every), onset
+        joint.append(-(squares / noise**2 + len(rows) * np.log(2 * np.pi * noise**2)) / 2)
+    return np.array(joint) + LOG_PRIOR, onset
 
 
-def log_likelihood(values, table, every=2):
-    joint = on_grid(values, table, every)[0]
+def log_likelihood(values, table):
+    joint = on_grid(values, table)[0]
     return np.log(np.exp(joint.clip(-500)).sum(axis=(1, 2))).sum()
 
 
@@ -40,7 +39,6 @@ def test_likelihood_maximum_and_standard_errors(case):
     table, model = case
     estimate, se = model.parameters.loc[NAMES, ["estimate", "se"]].to_numpy(float).T
     top = log_likelihood(estimate, table)
-    assert top == pytest.approx(log_likelihood(estimate, table, every=1), abs=1e-3)
     assert model.log_likelihood == pytest.approx(top, abs=0.1)
 
     steps = np.diag(0.02 * se)

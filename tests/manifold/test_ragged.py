@@ -36,8 +36,8 @@ def effects_of_directions(y, subject, time):
 @pytest.mark.parametrize(
     "fit",
     [
-        effects_of_directions,
-        slow(manifold.subject_effects),
+        manifold.subject_effects,
+        slow(effects_of_directions),
         slow(manifold.fit_nonlinear_mixed),
         slow(partial(manifold.fit_nonlinear_mixed, shrinkage=False)),
         slow(partial(manifold.fit_linear_mixed, random_slopes=True)),

@@ -93,8 +93,6 @@ class Scale(BaseModel):
 
 def learn_scale(values: np.ndarray, bounds: Bounds, *, rising: bool, clip: bool) -> Scale:
     """Gruffaz et al.'s scaling: by the bounds if there are two, else un-skewed to its own range."""
-    from scipy.optimize import minimize_scalar  # a tenth of a second, which forecasts do without
-
     values = values[~np.isnan(values)]
     order = 1 if rising else -1
     if bounds[0] is not None and bounds[1] is not None:
@@ -118,6 +116,8 @@ def learn_scale(values: np.ndarray, bounds: Bounds, *, rising: bool, clip: bool)
         """Least for the power under which the values look most Gaussian."""
         trial = scale.model_copy(update={"power": power})
         return np.log(trial.forward(sample).std() / np.abs(trial.slope(sample))).mean()
+
+    from scipy.optimize import minimize_scalar  # a tenth of a second, which forecasts do without
 
     with np.errstate(all="ignore"):
         power = minimize_scalar(deviance, bounds=POWERS, options={"xatol": 1e-3}).x
