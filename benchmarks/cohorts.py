@@ -27,6 +27,16 @@ COHORTS = {
     "uwhvf_global": {"subject": ["PatID", "Eye"], "time": "Age", "markers": ["MTD", "PSD"]},
     "smocc_200": {"subject": "id", "time": "age", "markers": ["hgt"]},
     "cow": {"subject": "cow", "time": "time", "time_unit": "days", "markers": ["weight"]},
+    "chicks": {"subject": "Chick", "time": "Time", "time_unit": "days", "markers": ["weight"]},
+    "spruce": {"subject": "Tree", "time": "days", "time_unit": "days", "markers": ["logSize"]},
+    "aids": {"subject": "patient", "time": "obstime", "time_unit": "months", "markers": ["CD4"]},
+    "prothro": {"subject": "id", "time": "time", "markers": ["pro"]},
+    "epilepsy": {
+        "subject": "id",
+        "time": "time",
+        "time_unit": "days",
+        "markers": ["anxiety", "depress", "aep"],
+    },
     "heart_valve": {"subject": "num", "time": "time", "markers": ["log.grad", "log.lvmi", "ef"]},
     "parkinsons_telemonitoring": {
         "subject": "subject#",

@@ -20,7 +20,16 @@ from decursus.cli.output import write_fit
 from decursus.course.demo import demo_cohort
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from simulated import cohort_table, read, two_steps, with_dropout, with_outliers
+from simulated import (
+    cohort_table,
+    read,
+    two_steps,
+    with_dropout,
+    with_improvers,
+    with_outliers,
+    with_practice,
+    with_turns,
+)
 
 CASES = ("paquid", "pbcseq", "smocc_200", "500x4", "500x8", "250x60", "100000x4")
 REPLICATIONS = 30
@@ -72,13 +81,16 @@ def look(out: str) -> None:
 
 def checks(replications: str = str(REPLICATIONS)) -> None:
     """Each replication is a new cohort of 300 subjects, with its own fit of the published model."""
-    from decursus.report import predictive_check, residual_check
+    from decursus.report import pattern_check, predictive_check, residual_check
 
     tables = {
         "as the model says": lambda seed: cohort_table(seed, 300),
         "the ill drop out": lambda seed: with_dropout(cohort_table(seed, 300), seed),
         "two-step curves": lambda seed: cohort_table(seed, 300, curve=two_steps),
         "heavy tails": lambda seed: with_outliers(cohort_table(seed, 300), seed),
+        "a practice effect": lambda seed: with_practice(cohort_table(seed, 300), 0.05),
+        "a fifth improve": lambda seed: with_improvers(cohort_table(seed, 300)),
+        "half turn midway": lambda seed: with_turns(cohort_table(seed, 300)),
     }
     for name, table in tables.items():
         passed = []
@@ -89,6 +101,7 @@ def checks(replications: str = str(REPLICATIONS)) -> None:
                 "predictive": predictive_check(model, cohort, seed=seed),
                 "without dropout": predictive_check(model, cohort, dropout=False, seed=seed),
                 "residual": residual_check(model, cohort, seed=seed),
+                "pattern": pattern_check(model, cohort, seed=seed),
             }
             passed.append({kind: check.passed for kind, check in found.items()})
         print(f"{name:18} failures:", (~pd.DataFrame(passed)).sum().to_dict(), flush=True)

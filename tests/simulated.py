@@ -53,6 +53,34 @@ def with_outliers(table, seed):
     return table.assign(y0=table.y0 + noise)
 
 
+def with_levels(table, seed):
+    """One more marker, whose level varies between people by three times its total change."""
+    rng = np.random.default_rng([seed, 2])
+    change = expit(0.2 * table.pace * (table.TIME - table.onset))
+    level = rng.normal(0, 3, table.ID.max() + 1)[table.ID]
+    return table.assign(y9=20 + level + change + rng.normal(0, NOISE, len(table)))
+
+
+def with_practice(table, size=0.1):
+    """Every first visit is worse than the subject's curve."""
+    first = ~table.ID.duplicated()
+    return table.assign(**{name: table[name] + size * first for name in markers_of(table)})
+
+
+def with_improvers(table):
+    """Every fifth subject goes through their visits' values backwards."""
+    rows = table.index.to_series()
+    backwards = rows.groupby(table.ID).transform(lambda x: x.to_numpy()[::-1])
+    moved = table.loc[backwards.where(table.ID % 5 == 0, rows), markers_of(table)]
+    return table.assign(**{name: moved[name].to_numpy() for name in moved})
+
+
+def with_turns(table):
+    """Every other subject gets worse much faster from the middle of their visits on."""
+    since = (table.TIME - table.groupby("ID").TIME.transform("mean")).clip(0) * (table.ID % 2)
+    return table.assign(**{name: table[name] + 0.1 * since for name in markers_of(table)})
+
+
 def read(table, **options):
     import decursus as dc
 

@@ -20,7 +20,9 @@ from decursus.report.page import render_report
 
 MARKERS = ["<img src=x>", r"$\nope{$ & $ WMH_VOLUME_MM3_WHOLE_WHITE_MATTER", "=1+1"]
 TIME, GROUP, UNIT = "<i>$t_$", "<u>$^$", "</text>$_$"
-SECTIONS = "cohort course order curves realigned subjects effects predictive residual traces"
+SECTIONS = (
+    "cohort course order curves realigned subjects effects predictive residual pattern traces"
+)
 
 
 def rendered(model, table):
@@ -63,7 +65,7 @@ def test_in_a_browser_the_page_is_legible_offline_and_keeps_text_as_text(folder)
     (folder / "faulty.html").write_text(page + faulty, encoding="utf-8")
     good, bad = visit(folder / "report.html", folder / "faulty.html")
     assert (good["faults"], good["requests"]) == ([], [])
-    assert good["panels"] == 31
+    assert good["panels"] == 34
     assert not {"img", "script", "i", "u", "q", "s"} & set(good["tags"])
     for text in (*MARKERS, TIME, GROUP, UNIT, "=<s>$_$ who", "<script>x</script>"):
         assert text in good["text"]
@@ -193,4 +195,4 @@ def test_failed_checks_reach_the_user_and_are_computed_once(
     show_fit(model, write_fit(tmp_path, model, model.read(noisy), title="noisy"), tmp_path)
     out, error = capsys.readouterr()
     assert re.search(r"Predictive check: Fails for [^.]*y1", out) and check.call_count == 1
-    assert "Warning: the model fails the predictive and the residual check" in error
+    assert "Warning: the model fails the predictive, residual and pattern checks" in error

@@ -5,11 +5,21 @@ import pytest
 import statsmodels.api as sm
 from bands import assert_rate
 from scipy import stats
-from simulated import cohort_table, read, two_steps, with_dropout, with_outliers
+from simulated import (
+    cohort_table,
+    read,
+    two_steps,
+    with_dropout,
+    with_improvers,
+    with_outliers,
+    with_practice,
+    with_turns,
+)
 
 import decursus as dc
 from decursus.report import plot_check
 from decursus.studies.checks.logistic import logistic_regression
+from decursus.studies.checks.patterns import PATTERNS, pattern_check
 from decursus.studies.checks.percentiles import (
     compare,
     normal_between,
@@ -23,7 +33,11 @@ def fit(table):
 
 
 def test_a_well_specified_model_passes(model, table):
-    for check in (predictive_check(model, table), residual_check(model, table)):
+    for check in (
+        predictive_check(model, table),
+        residual_check(model, table),
+        pattern_check(model, table),
+    ):
         assert check.passed
         assert check.dropout == 1
 
@@ -48,6 +62,17 @@ def test_heavy_tails_fail_in_the_residuals_of_their_marker():
     assert not residual_check(fit(table), table).table.passed["y0"]
 
 
+@pytest.mark.parametrize(
+    ("spoil", "pattern"),
+    [(with_practice, "first visit"), (with_improvers, "trend"), (with_turns, "bend")],
+)
+def test_patterns_within_subjects_fail_by_their_own_names(spoil, pattern):
+    table = spoil(cohort_table(0, 300))
+    check = pattern_check(fit(table), table)
+    assert not check.passed and check.bands["y0"].outside[:, PATTERNS.index(pattern)].any()
+    assert pattern in [x.get_text() for x in plot_check(check).axes[0].get_xticklabels()]
+
+
 def test_dropout_of_the_ill_is_not_taken_for_misfit(model):
     table = model.simulate(subjects=1000, visits=8)
     table = with_dropout(table, 0)
@@ -55,7 +80,7 @@ def test_dropout_of_the_ill_is_not_taken_for_misfit(model):
     assert allowing.dropout > 2
     assert not ignoring.passed
     assert allowing.table.outside.sum() < ignoring.table.outside.sum() / 2
-    assert residual_check(model, table).passed
+    assert residual_check(model, table).passed and pattern_check(model, table).passed
 
 
 def test_residuals_are_standard_normal_even_with_two_visits_a_subject(model):
@@ -86,7 +111,7 @@ def test_the_regression_of_dropout_matches_statsmodels():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("check", [predictive_check, residual_check])
+@pytest.mark.parametrize("check", [predictive_check, residual_check, pattern_check])
 def test_the_models_own_cohorts_fail_one_time_in_twenty_at_most(model, check):
     tables = (model.simulate(subjects=200, seed=seed) for seed in range(300))
     failures = sum(not check(model, x, seed=1000 + k).passed for k, x in enumerate(tables))

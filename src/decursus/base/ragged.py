@@ -21,3 +21,8 @@ def ranks(counts: np.ndarray) -> np.ndarray:
 def rows_of(counts: np.ndarray, subjects: np.ndarray) -> np.ndarray:
     """The rows of these subjects, in the given order, with repeats allowed."""
     return np.repeat(starts(counts)[subjects], counts[subjects]) + ranks(counts[subjects])
+
+
+def runs(count: int, load: float) -> list[np.ndarray]:
+    """Runs of `count` indices, whose work is `load` times what should be done at once."""
+    return np.array_split(np.arange(count), max(1, min(count, 1 + int(load))))

@@ -11,7 +11,7 @@ from decursus.cli.notations import items, number, pairs
 from decursus.cli.output import FIT_FILES, Ids, results_in, show_fit, write_fit
 from decursus.cli.reader import ReaderOptions
 
-OTHER_SWITCHES = ("recruitment", "discrete", "uncertainty", "clip")
+OTHER_SWITCHES = ("recruitment", "discrete", "uncertainty", "ensemble", "clip")
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,8 @@ class FitOptions:
         Option(
             "--with",
             metavar="PARTS",
-            help="Switch on parts such as warp, joint, tempo, tails, spread, drift, "
-            + ", ".join(OTHER_SWITCHES)
-            + ".",
+            help="Switch on parts such as warp, joint, tempo, tails, spread, drift, levels, "
+            "slopes, practice, " + ", ".join(OTHER_SWITCHES) + ".",
         ),
     ] = None
     without: Annotated[list[str] | None, Option(metavar="PARTS", help="Switch them off.")] = None

@@ -71,8 +71,10 @@ def show_fit(model: dc.Model, page: Page, folder: Path) -> None:
     if not model.converged:
         print("Warning: the fit did not converge. The summary says why.", file=sys.stderr)
     if failed := page.failed:
+        from decursus.report.words import listed
+
+        checks = f"{listed(failed)} {'check' if len(failed) == 1 else 'checks'}"
         print(
-            f"Warning: the model fails the {' and the '.join(failed)} check. "
-            f"{folder / 'report.html'} shows where.",
+            f"Warning: the model fails the {checks}. {folder / 'report.html'} shows where.",
             file=sys.stderr,
         )

@@ -13,6 +13,7 @@ from decursus.base.files import existing_file, write_text
 from decursus.cohort import Layout
 from decursus.cohort.formulas import factors
 from decursus.course.core.assembly import check_names, declared
+from decursus.course.core.ensemble import Ensemble, check_ensemble
 from decursus.course.core.fitted import Fitted, Record
 from decursus.course.parts import PARTS, SWITCHED
 from decursus.course.setting.frame import ABSURD, Frame, Setting, checked_array
@@ -20,9 +21,9 @@ from decursus.course.setting.options import Options
 from decursus.inference.density import flatten
 
 VERSION = 2
-MOST_PARAMETERS = 5000  # their covariance is most of the file
+MOST_PARAMETERS = 5800  # their covariance is most of the file
 MOST_ENTRIES = MOST_PARAMETERS**2 + 2_000_000
-MOST_BYTES = 700_000_000
+MOST_BYTES = 900_000_000
 
 ABSURD_LOG = 40  # its exponential, squared, would overflow single precision
 
@@ -50,6 +51,7 @@ class Shared(Header):
     span: Matrix
     parameters: dict[str, float | Vector | Matrix | list[Matrix]]
     covariance_root: Matrix
+    ensemble: Ensemble | None = None
 
 
 ENTRIES: dict[str, Any] = {
@@ -70,6 +72,7 @@ def write(path: str | PathLike, fitted: Fitted, record: Record | None) -> None:
         span=fitted.span.tolist(),
         parameters={name: value.tolist() for name, value in fitted.theta.items()},
         covariance_root=fitted.root.tolist(),
+        ensemble=fitted.ensemble,
         **{name: np.asarray(entry).tolist() for name, entry in fitted.entries.items()},
     )
     write_text(Path(path), content.model_dump_json() + "\n")
@@ -154,6 +157,15 @@ def _assemble(content: Shared) -> Fitted:
     # An imported model has no errors, and nor has one that stopped at a saddle.
     shape = (count, count if any(content.covariance_root) else 0)
     root = checked_array("covariance_root", content.covariance_root, shape)
+    if content.ensemble:
+        check_ensemble(content.ensemble, frame)
     return Fitted(
-        content.layout, theta, root, options=options, frame=frame, span=span, entries=entries
+        content.layout,
+        theta,
+        root,
+        content.ensemble,
+        options=options,
+        frame=frame,
+        span=span,
+        entries=entries,
     )

@@ -10,6 +10,7 @@ from decursus.base.notes import announce
 from decursus.cohort import Cohort, check_trainable
 from decursus.cohort.formulas import factors
 from decursus.course.core.assembly import assemble, encode
+from decursus.course.core.ensemble import Skill
 from decursus.course.core.fitted import Fitted, Record
 from decursus.course.fit.estimation import estimate
 from decursus.course.fit.framing import learn_frame
@@ -20,9 +21,11 @@ from decursus.course.model import Model
 from decursus.course.results.parameters import traces
 from decursus.course.setting.frame import Frame, Setting
 from decursus.course.setting.options import Options
+from decursus.course.stacking.learning import learn
 from decursus.inference.blocks import one_blas_thread
 from decursus.inference.information import uncertainty
 from decursus.inference.likelihood import marginal_likelihood
+from decursus.inference.scores import scores_by_subject
 
 
 def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
@@ -66,6 +69,11 @@ def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
             "model's own reference point. To anchor it, choose a value well inside the range."
         )
         fitted = fitted.but(onset_at=None)
+    skill: dict[str, Skill] = {}
+    if options.ensemble:
+        with one_blas_thread():
+            ensemble, skill = learn(fitted, cohort, scores_by_subject(errors.samplers))
+        fitted = replace(fitted, ensemble=ensemble)
     announce(notes)
     record = Record(
         subjects=len(cohort.ids),
@@ -78,6 +86,7 @@ def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
         + _log_jacobian(frame, cohort, exact & subjects.visits["seen"]),
         log_likelihood_error=likelihood.error,
         dimension=errors.dimension + in_layers + sum(s.learned for s in frame.scales.values()),
+        skill=skill,
         trace=traces(fitted, solution.trace),
     )
     return Model(fitted, record)

@@ -116,7 +116,7 @@ def on_lanes(theta: Parameters) -> Parameters:
 type Step = Callable[[Any, Any, Any, dict[str, Array]], tuple[Any, Array]]
 
 
-def _visit(step: Step, model: Any, block: Block, j: Array, shared: Any, state: Any) -> Any:
+def _visit(step: Step, model: Any, block: Block, j: Array | int, shared: Any, state: Any) -> Any:
     visit = {name: column[j] for name, column in block.visits.items()}
     state, term = step(model, shared, state, visit)
     return state, jnp.where(j < block.counts, term, 0.0)

@@ -6,9 +6,11 @@ from decursus.report.estimates import plot_effects, plot_traces
 from decursus.report.forecast import plot_forecast
 from decursus.report.page import write_report
 from decursus.report.subjects import plot_cohort, plot_realigned, plot_subjects
+from decursus.studies.checks.patterns import pattern_check
 from decursus.studies.checks.percentiles import predictive_check, residual_check
 
 __all__ = [
+    "pattern_check",
     "plot_check",
     "plot_cohort",
     "plot_course",

@@ -25,6 +25,7 @@ from decursus.report.subjects import (
 )
 from decursus.report.svg import inline
 from decursus.studies.checks.curves import order_of_change
+from decursus.studies.checks.patterns import patterns
 from decursus.studies.checks.percentiles import COPIES, Check, measured, predictive, residual
 
 MOST_COURSES, MOST_DETAILS = 60, 8  # markers whose course is drawn, and that get the other plots
@@ -58,7 +59,7 @@ def write_report(
 ) -> dict[str, Check]:
     """Write the report of a model and its table. It names subjects only with `ids`.
 
-    Returns its "predictive" and "residual" checks. One that fails is also logged as a warning.
+    Returns its "predictive", "residual" and "pattern" checks. One that fails is also logged.
     """
     page = render_report(model, model.read(history), title=title, ids=ids)
     write_text(path, page.html)
@@ -76,6 +77,7 @@ def render_report(
     span = realigned(part, subjects)[1]
     order = order_of_change(fitted, times(fitted, span))
     checks = {"predictive": predictive(fitted, cohort), "residual": residual(fitted, part, draw)}
+    checks["pattern"] = patterns(checks["residual"])
     courses, details = model.markers[:MOST_COURSES], measured(part)[:MOST_DETAILS]
     table, effects = model.parameters, model.effects
     drawn = {
@@ -104,6 +106,7 @@ def render_report(
         reading=summary.reading(fitted, table),
         onset=table.estimate[["onset_mean", "onset_sd"]].tolist(),
         parameters=words.parameter_groups(table, effects.p),
+        skill=summary.weakest(model.record.skill) if model.record else [],
         order=list(order.index),
         span=span,
         placed=len(part.ids),

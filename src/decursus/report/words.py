@@ -126,6 +126,10 @@ def methods(model: Model) -> str:
         else "The parameters were estimated by other software and imported.",
         "Subjects' onsets and paces are posterior medians. Missed visits and dropout were taken "
         "to be missing at random.",
+        "Forecasts were stacked with a median regression and gradient-boosted trees, and their "
+        "intervals recalibrated, by cross-fitting over subjects."
+        if model.fitted.ensemble
+        else "",
         "Forecasts do not model death: they describe a subject who is still there to be measured.",
     ]
     return " ".join(filter(None, sentences))

@@ -53,6 +53,7 @@ def encode(options: Options, frame: Frame, cohort: Cohort) -> Subjects:
     columns = [cohort.markers.index(name) for name in frame.markers]
     visits = cells(options, frame, cohort.values.T[columns], cohort.censored.T[columns])
     traits = {name: x for part in PARTS for name, x in part.traits(frame, cohort).items()}
+    traits["entry"] = frame.clock.of(np.nan_to_num(cohort.entry, nan=frame.design.entry_mean))
     return visiting(cohort.subject, len(cohort.ids), frame.clock.of(cohort.time), visits, traits)
 
 
@@ -62,7 +63,8 @@ def visiting(
     """So many subjects, with visits that are sorted by their owner."""
     counts = np.bincount(owner, minlength=count)
     mean_time = np.bincount(owner, time, count) / np.maximum(counts, 1)
-    return Subjects(counts, traits | {"mean_time": mean_time}, visits | {"time": time})
+    traits = {"entry": np.zeros(count, time.dtype)} | traits | {"mean_time": mean_time}
+    return Subjects(counts, traits, visits | {"time": time})
 
 
 def cells(options: Options, frame: Frame, values: np.ndarray, censored: np.ndarray) -> Arrays:

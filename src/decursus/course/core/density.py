@@ -51,7 +51,7 @@ class Course:
         """log p(visits, z | theta)."""
         process = Process(self, theta)
         subject = process.subject(z, block.traits)
-        _, *shared = process.trajectory(subject.effects)
+        shared = (*process.trajectory(subject.effects)[1:], block.traits["entry"])
         visits = total(sum_over_visits(_visit, self, shared, process.filter.prior, block))
         return sum((term.log_density(theta, subject) for term in of_kind(self.parts, Term)), visits)
 
@@ -75,12 +75,12 @@ class Course:
 
 
 def _visit(
-    course: Course, shared: tuple[Arrays, Path, Tensor, Tensor], state: State, visit: Arrays
+    course: Course, shared: tuple[Arrays, Path, Tensor, Tensor, Tensor], state: State, visit: Arrays
 ) -> tuple[State, Tensor]:
     """The state after a visit, and its values' log densities given the earlier ones."""
-    trajectory = Trajectory(course.parts, *shared)
+    trajectory = Trajectory(course.parts, *shared[:-1])
     noise = Filter(course.parts, trajectory.weights)
-    step = noise.step(state, trajectory.at(visit["time"]), visit)
+    step = noise.step(state, trajectory.at(visit["time"]), visit, shared[-1])
     return step.state, visit["seen"] * noise.laws.log_density(step.predictive, visit)
 
 

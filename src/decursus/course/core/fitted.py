@@ -1,5 +1,6 @@
 """What a fit leaves behind: the parameters with their units, and the record of the run."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from decursus.cohort import Cohort, Layout
 from decursus.cohort.markers.scales import Scale
 from decursus.course.core.assembly import assemble, encode
 from decursus.course.core.density import Course, Process
+from decursus.course.core.ensemble import Ensemble, Skill
 from decursus.course.parts.kinds import Link, of_kind
 from decursus.course.parts.plain import PlainCurve
 from decursus.course.parts.records import TYPICAL, Effects
@@ -38,7 +40,7 @@ class Record(BaseModel):
     """How a fit went. `dimension` is the number of parameters that AIC and BIC count.
 
     `notes` say where the fit differs from what was asked for. `trace` has the main parameters at
-    each iteration.
+    each iteration, and `skill` how well each marker was forecast.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -52,6 +54,7 @@ class Record(BaseModel):
     log_likelihood: float
     log_likelihood_error: float
     dimension: float
+    skill: dict[str, Skill] = {}
     trace: dict[str, tuple[float, ...]] = Field(repr=False)
 
     @property
@@ -75,6 +78,7 @@ class Fitted(Setting):
     layout: Layout
     theta: Arrays
     root: np.ndarray
+    ensemble: Ensemble | None = None
 
     @cached_property
     def course(self) -> Course:
@@ -194,9 +198,15 @@ class Fitted(Setting):
         if not self.options.onset_at:
             return process.theta["onset"]
         ((marker, value),) = self.options.onset_at.items()
-        return self.crossing(process, TYPICAL, marker, value)
+        return self.crossing(process.trajectory(TYPICAL).at, TYPICAL, marker, value)
 
-    def crossing(self, process: Process, effects: Effects, marker: str, value: float) -> np.ndarray:
+    def crossing(
+        self,
+        curves: Callable[[np.ndarray], np.ndarray],
+        effects: Effects,
+        marker: str,
+        value: float,
+    ) -> np.ndarray:
         """The model time at which a noise-free marker passes a value, by bisection on the stage.
 
         It is infinite for a curve that never gets there, or has always been past it, as is any
@@ -208,10 +218,9 @@ class Fitted(Setting):
         low, high = self.limits(marker)
         if not low <= value <= high:
             target = np.array(np.inf if (value > high) == self.scales[marker].rising else -np.inf)
-        trajectory = process.trajectory(effects)
 
         def past(stage: np.ndarray) -> np.ndarray:
-            return trajectory.at(effects.time_at(stage))[axis] > target
+            return curves(effects.time_at(stage))[axis] > target
 
         always, ever = past(np.full((1, 1), -HORIZON)), past(np.full((1, 1), HORIZON))
         stage = np.zeros(ever.shape, effects.stage.dtype)

@@ -1,15 +1,18 @@
 """The Kalman filter that integrates the deviations out, for fits, forecasts and simulations.
 
-    value = expected + scale × (sum of the deviations + fresh noise)
+    value = expected + offsets + Σ loading × lasting state + scale × (Σ deviations + fresh noise)
 
-Each marker has its own filter, with a state for each `Deviation`. The noise law gives the
-innovation, so the filter is exact for Gaussian noise, and defines the model for any other.
+Each marker has its own filter, with a state for each `Deviation` and each `Lasting` part. Its clock
+is the time since entry. The noise law gives the innovation, so the filter is exact for Gaussian
+noise, and defines the model for any other.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
+from math import prod
+from operator import mul
 from typing import NamedTuple
 
 import jax
@@ -19,18 +22,42 @@ from decursus.base.arrays import Arrays, Tensor, apply, namespace, total
 from decursus.base.ragged import starts
 from decursus.course.core.laws import Laws
 from decursus.course.core.trajectory import Trajectory
-from decursus.course.parts.kinds import Deviation, Part, Scaling, of_kind
+from decursus.course.parts.kinds import Deviation, Lasting, Offset, Part, Scaling, of_kind
 from decursus.course.parts.records import Predictive
 from decursus.geometry.algebra import inverse
 from decursus.inference.density import Subjects
 
+MOST_LOADING = 200  # times the noise: single precision cannot resolve a state any further
+
 
 class State(NamedTuple):
-    """The deviations' mean (states, markers, …) and covariance at a time, given some visits."""
+    """The states' means and covariances at a time since entry, given some visits.
 
-    mean: Tensor = None
-    covariance: Tensor = None
-    time: Tensor = None
+    Row i of `lower` has the covariances with states 0 to i. Each entry is an array of its own,
+    since XLA would not fuse their stacks.
+    """
+
+    mean: tuple[Tensor, ...] = ()
+    lower: tuple[tuple[Tensor, ...], ...] = ()
+    elapsed: Tensor = None
+
+    def covariance(self, i: int, j: int) -> Tensor:
+        return self.lower[max(i, j)][min(i, j)]
+
+    def stacked(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean vector and the covariance matrix, on leading axes."""
+        each = range(len(self.mean))
+        cells = np.array(np.broadcast_arrays(*(self.covariance(i, j) for i in each for j in each)))
+        mean = np.array(np.broadcast_arrays(*self.mean))
+        return mean, cells.reshape(len(mean), len(mean), *cells.shape[1:])
+
+    def draw(self, normal: np.ndarray) -> np.ndarray:
+        """From standard normal numbers, by a Cholesky factor that allows for known states."""
+        found, covariance = self.stacked()
+        for k, number in enumerate(normal):
+            column = covariance[k] / np.sqrt(np.maximum(covariance[k, k], MOST_LOADING**-2 / 10))
+            found, covariance = found + column * number, covariance - column * column[:, None]
+        return found
 
 
 class Step(NamedTuple):
@@ -38,6 +65,7 @@ class Step(NamedTuple):
 
     visit: Arrays
     expected: Tensor
+    before: State
     predictive: Predictive
     state: State  # once the visit has been taken in
 
@@ -57,60 +85,113 @@ class Filter:
         return of_kind(self.parts, Deviation)
 
     @cached_property
+    def lasting(self) -> list[Lasting]:
+        return of_kind(self.parts, Lasting)
+
+    @property
+    def states(self) -> int:
+        """How many each marker has. The deviations come first."""
+        return len(self.deviations) + len(self.lasting)
+
+    @cached_property
     def laws(self) -> Laws:
         return Laws(self.parts, self.weights)
 
     @cached_property
     def prior(self) -> State:
         """Before any visit. It is stationary, so it holds at any time."""
-        if not self.deviations:
-            return State()
-        variances = _stacked([each.variance(self.weights) for each in self.deviations])
-        unit = np.eye(len(variances), dtype=np.float32).reshape(-1, len(variances), 1, 1, 1)
-        zero = namespace(variances).zeros_like(variances)
-        return State(zero, unit * variances, np.zeros((1, 1), np.float32))
+        zero = np.zeros((1, 1, 1), np.float32)
+        variances = [each.variance(self.weights) for each in self.deviations]
+        variances += [zero + 1 for _ in self.lasting]
+        lower = _triangle(self.states, lambda i, j: variances[i] if i == j else zero)
+        return State((zero,) * self.states, lower, zero[0])
 
-    def predict(self, state: State, time: Tensor) -> State:
-        """The state at another time. The deviations look alike forwards and backwards."""
-        if not self.deviations:
-            return state
-        lag, stationary = abs(time - state.time), self.prior.covariance
-        kept = _stacked([each.correlation(self.weights, lag) for each in self.deviations])
-        covariance = stationary + kept * kept[:, None] * (state.covariance - stationary)
-        return State(kept * state.mean, covariance, time)
+    def predict(self, state: State, elapsed: Tensor) -> State:
+        """The state at another time since entry. Deviations look alike forwards and backwards."""
+        lag = abs(elapsed - state.elapsed)
+        kept = [each.correlation(self.weights, lag) for each in self.deviations]
 
-    def predictive(self, state: State, expected: Tensor) -> Predictive:
-        """Of a measurement at the state's time."""
-        scalings, xp = of_kind(self.parts, Scaling), namespace(expected)
-        first, *others = (each.log_scale(self.weights, expected) for each in scalings)
-        log_scale = sum(others, first)
-        if not self.deviations:
-            return Predictive(expected, log_scale)
-        centre = expected + xp.exp(log_scale) * total(state.mean)
-        return Predictive(centre, log_scale + xp.log(1 + total(total(state.covariance))) / 2)
+        def faded(x: Tensor, *states: int) -> Tensor:
+            return prod((kept[i] for i in states if i < len(kept)), start=x)
 
-    def marginal(self, expected: Tensor) -> Predictive:
-        """Of a measurement, given no other."""
-        return self.predictive(self.prior, expected)
+        def covariance(i: int, j: int) -> Tensor:
+            if i == j < len(kept):
+                stationary = self.prior.lower[i][i]
+                return stationary + faded(state.lower[i][i] - stationary, i, i)
+            return faded(state.lower[i][j], i, j)
+
+        mean = tuple(faded(x, i) for i, x in enumerate(state.mean))
+        return State(mean, _triangle(self.states, covariance), elapsed)
+
+    def predictive(self, state: State, expected: Tensor, lived: Tensor = None) -> Predictive:
+        """Of a measurement at the state's time, of which a slowed subject has `lived` less."""
+        xp = namespace(expected)
+        log_scale = total(
+            [x.log_scale(self.weights, expected) for x in of_kind(self.parts, Scaling)]
+        )
+        centre = total([expected, *self.offsets(state.elapsed)])
+        if not self.states:
+            return Predictive(centre, log_scale)
+        scale, brief = xp.exp(log_scale), len(self.deviations)
+        sizes = self.loadings(state.elapsed if lived is None else lived)
+        loadings = [xp.clip(size / scale, -MOST_LOADING, MOST_LOADING) for size in sizes]
+
+        def in_value(x: Sequence[Tensor]) -> Tensor:
+            return total([*x[:brief], *map(mul, loadings, x[brief:], strict=True)])
+
+        each = range(self.states)
+        rows = [[state.covariance(i, j) for j in each] for i in each]
+        with_value = [in_value(row) for row in rows]
+        variance = 1 + xp.maximum(in_value(with_value), 0)
+        root, lasting = xp.sqrt(variance), None
+        if self.lasting:
+            noise = sum((x for row in rows[:brief] for x in row[:brief]), 1)
+            lasting = xp.maximum(1 - noise / variance, 0)
+        gain = tuple(x / root for x in with_value)
+        centre = centre + scale * in_value(state.mean)
+        return Predictive(centre, log_scale + xp.log(root), gain, lasting)
+
+    def loadings(self, elapsed: Tensor) -> list[Tensor]:
+        """Those of the lasting states, in the model's units."""
+        return [each.loading(self.weights, elapsed) for each in self.lasting]
+
+    def offsets(self, elapsed: Tensor) -> list[Tensor]:
+        return [each.offset(self.weights, elapsed) for each in of_kind(self.parts, Offset)]
+
+    def lasting_part(self, states: Sequence[Tensor], elapsed: Tensor) -> Tensor:
+        """What those values of the states add to a subject's curve for good."""
+        own = states[len(self.deviations) :]
+        return sum(map(mul, self.loadings(elapsed), own, strict=True))
+
+    def noise_sd(self, expected: np.ndarray) -> np.ndarray:
+        """Of a measurement about a subject's own curve, which has their lasting states in it."""
+        brief = replace(self, parts=tuple(x for x in self.parts if not of_kind([x], Lasting)))
+        return self.laws.sd(brief.predictive(brief.prior, expected))
 
     def update(self, state: State, predictive: Predictive, visit: Arrays) -> State:
         """Take in a visit at the state's time."""
-        if not self.deviations:
+        if not self.states:
             return state
         innovation, reliability = self.laws.innovation(predictive, visit)
-        covariance = visit["seen"] * total(state.covariance)  # of each state with the value
-        gain = covariance / namespace(covariance).sqrt(1 + total(covariance))
-        resolved = reliability * gain * gain[:, None]
-        return State(state.mean + gain * innovation, state.covariance - resolved, state.time)
+        gain = [visit["seen"] * x for x in predictive.gain]
+        mean = tuple(x + g * innovation for x, g in zip(state.mean, gain, strict=True))
+        resolved = [reliability * g for g in gain]
+        lower = _triangle(self.states, lambda i, j: state.lower[i][j] - resolved[i] * gain[j])
+        return State(mean, lower, state.elapsed)
 
     def step(
-        self, state: State, expected: Tensor, visit: Arrays, read: Reader | None = None
+        self,
+        state: State,
+        expected: Tensor,
+        visit: Arrays,
+        entry: Tensor,
+        read: Reader | None = None,
     ) -> Step:
         """On to a visit, and through it. `read` may make up its values from their predictive."""
-        state = self.predict(state, visit["time"])
+        state = self.predict(state, visit["time"] - entry)
         predictive = self.predictive(state, expected)
         visit = read(visit, predictive) if read else visit
-        return Step(visit, expected, predictive, self.update(state, predictive, visit))
+        return Step(visit, expected, state, predictive, self.update(state, predictive, visit))
 
     def run(
         self,
@@ -128,7 +209,8 @@ class Filter:
             rows = first[active] + (counts[active] - 1 - j if backwards else j)
             visit = {name: cells[..., rows, None] for name, cells in subjects.visits.items()}
             state = jax.tree.map(partial(_leading, len(rows)), state)
-            step = self.step(state, trajectory.take(active).at(visit["time"]), visit, read)
+            expected = trajectory.take(active).at(visit["time"])
+            step = self.step(state, expected, visit, subjects.by_draw["entry"][active], read)
             state = step.state
             yield rows, step
 
@@ -136,20 +218,23 @@ class Filter:
         self, trajectory: Trajectory, subjects: Subjects, owner: np.ndarray, time: np.ndarray
     ) -> State:
         """The state of each `owner` at a time, given all their visits before and after it."""
-        if not self.deviations:
-            return self.prior
+        elapsed = time - subjects.by_draw["entry"][owner]
+        if not self.states:
+            return self.predict(self.prior, elapsed)
         passed = subjects.visits["time"][..., None, :] <= time
         earlier = np.sum((subjects.owner == owner[:, None]) & passed, axis=-1)
         later = subjects.counts[owner] - earlier
-        past = self.predict(self._after(trajectory, subjects, owner, earlier, False), time)
+        past = self.predict(self._after(trajectory, subjects, owner, earlier, False), elapsed)
         if not later.any():
             return past
-        future = self.predict(self._after(trajectory, subjects, owner, later, True), time)
+        future = self.predict(self._after(trajectory, subjects, owner, later, True), elapsed)
         # The two-filter formula. Each side holds the prior already, so it is taken off once.
-        before, after, prior = (inverse(each.covariance) for each in (past, future, self.prior))
+        means, covariances = zip(*(x.stacked() for x in (past, future, self.prior)), strict=True)
+        before, after, prior = (inverse(x.astype(float)) for x in covariances)
         covariance = inverse(before + after - prior)
-        mean = apply(covariance, apply(before, past.mean) + apply(after, future.mean))
-        return State(mean, covariance, time)
+        mean = apply(covariance, apply(before, means[0]) + apply(after, means[1]))
+        mean, covariance = mean.astype(means[0].dtype), covariance.astype(means[0].dtype)
+        return State(tuple(mean), _triangle(self.states, lambda i, j: covariance[i, j]), elapsed)
 
     def _after(
         self,
@@ -160,24 +245,22 @@ class Filter:
         backwards: bool,
     ) -> State:
         """Each `owner`'s state after `taken` steps of a run, which may differ by marker."""
-        lanes = (self.prior.mean.shape[1], len(owner), trajectory.stage.shape[-1])
-        found = State(*(np.broadcast_to(x, x.shape[:-3] + lanes).copy() for x in self.prior))
-        taken, steps = (
-            np.broadcast_to(taken, lanes[:2]),
-            self.run(trajectory, subjects, backwards=backwards),
-        )
+        lanes = (len(subjects.visits["seen"]), len(owner), trajectory.stage.shape[-1])
+        taken = np.broadcast_to(taken, lanes[:2])
         place = np.argsort(np.argsort(-subjects.counts, kind="stable"))  # in each step's rows
+        start, structure = jax.tree.flatten(self.prior)
+        found = [np.broadcast_to(x, lanes).astype(trajectory.stage.dtype) for x in start]
+        steps = self.run(trajectory, subjects, backwards=backwards)
         for j, (rows, step) in enumerate(islice(steps, taken.max(initial=0)), 1):
             marker, row = np.nonzero(taken == j)
-            for into, x in zip(found, step.state, strict=True):
-                whole = np.broadcast_to(x, (*into.shape[:-2], len(rows), lanes[2]))
-                into[..., marker, row, :] = whole[..., marker, place[owner[row]], :]
-        return found
+            for into, x in zip(found, jax.tree.leaves(step.state), strict=True):
+                whole = np.broadcast_to(x, (lanes[0], len(rows), lanes[2]))
+                into[marker, row] = whole[marker, place[owner[row]]]
+        return jax.tree.unflatten(structure, found)
 
 
-def _stacked(arrays: list[Tensor]) -> Tensor:
-    xp = namespace(*arrays)
-    return xp.stack(xp.broadcast_arrays(*arrays))
+def _triangle(size: int, entry: Callable[[int, int], Tensor]) -> tuple[tuple[Tensor, ...], ...]:
+    return tuple(tuple(entry(i, j) for j in range(i + 1)) for i in range(size))
 
 
 def _leading(subjects: int, x: np.ndarray) -> np.ndarray:

@@ -34,6 +34,7 @@ def learn_frame(cohort: Cohort, options: Options) -> Frame:
         entry_sd=np.nanstd(cohort.entry),
         time_sd=cohort.time.std(),
         spacing=np.median(cohort.gaps[0]),
+        follow_up=np.sqrt(np.mean((cohort.time - cohort.entry[cohort.subject]) ** 2)),
     )
     covariates = learn_covariates(options.formula, cohort.covariates)
     frame = Frame(

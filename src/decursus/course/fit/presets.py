@@ -14,7 +14,12 @@ MOST_FOR_GRID = 6  # markers: with more, a grid has too many nodes near the data
 # Learned curves and noise cost 25 parameters a marker. Few subjects cannot settle hundreds.
 MANY_MARKERS, SUBJECTS_A_MARKER = 6, 5
 
-SPARING: dict[str, object] = {"clip": False, "discrete": True, "uncertainty": True}
+SPARING: dict[str, object] = {
+    "clip": False,
+    "discrete": True,
+    "uncertainty": True,
+    "ensemble": True,
+}
 PRESETS: dict[str, dict[str, object]] = {
     "dcm": {},
     "bending": {"layers": 6},

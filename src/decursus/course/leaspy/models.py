@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -108,9 +108,9 @@ def _convert(saved: dict[str, Any], kind: str) -> Fitted:
         supports=dict.fromkeys(markers, Support()),
     )
     layout = Layout(subject=("ID",), time="TIME", markers=markers)
-    curve: Literal["linear", "logistic"] = "linear" if kind == "linear" else "logistic"
-    options = Options(preset="dcm", curve=curve, sources=mixing.shape[1], rescale=False)
-    options = options.but(**dict.fromkeys(SWITCHED, False))
+    curve = "linear" if kind == "linear" else "logistic"
+    choices = {"preset": "dcm", "curve": curve, "sources": mixing.shape[1], "rescale": False}
+    options = Options.model_validate(choices | dict.fromkeys(SWITCHED, False))
     span = np.outer([-2, 2], np.ones(len(markers)))
     parameters = declared(Setting(options=options, frame=frame, span=span))
     theta = {name: np.zeros_like(x.start) + theta.get(name, 0.0) for name, x in parameters.items()}

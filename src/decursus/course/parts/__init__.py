@@ -19,6 +19,9 @@ LISTED = (
     "counts:NegativeBinomial",
     "spread:Spread",
     "drift:Drift",
+    "level:Level",
+    "slope:Slope",
+    "practice:Practice",
     "sources:Sources",
     "tempo:Tempo",
 )

@@ -45,13 +45,14 @@ class Gaussian(NoiseLaw):
     def innovation(self, weights: Arrays, predictive: Predictive, visit: Arrays) -> Innovation:
         if not self.intervals:
             return Innovation(self.to_normal(weights, *predictive.residuals(visit["value"])))
-        # Close to a Gaussian's mean between two limits, and exact where they meet.
-        xp, ends = (
-            namespace(predictive.centre),
-            predictive.residuals(visit["lower"], visit["upper"]),
-        )
+        xp = namespace(predictive.centre)
+        ends = predictive.residuals(visit["lower"], visit["upper"])
         a, b = (xp.clip(self.to_normal(weights, end), -ENDLESS, ENDLESS) for end in ends)
-        return Innovation((a + b + xp.sqrt(a**2 + TRUNCATION) - xp.sqrt(b**2 + TRUNCATION)) / 2)
+        # Close to a Gaussian's mean between two limits, and exact where they meet. Its derivative
+        # along both limits is the share of the variance that they resolve.
+        low, high = xp.sqrt(a**2 + TRUNCATION), xp.sqrt(b**2 + TRUNCATION)
+        found = Innovation((a + b + low - high) / 2)
+        return found.discounted(predictive, lambda: 1 + (a / low - b / high) / 2)
 
     def normal_scores(
         self, weights: Arrays, predictive: Predictive, visit: Arrays

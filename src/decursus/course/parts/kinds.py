@@ -188,6 +188,22 @@ class Deviation(Part, Protocol):
     def correlation(self, weights: Arrays, lag: Tensor) -> Tensor: ...
 
 
+class Lasting(Part, Protocol):
+    """A state of the Kalman filter for each marker that never changes, and is standard normal."""
+
+    @abstractmethod
+    def loading(self, weights: Arrays, elapsed: Tensor) -> Tensor:
+        """What it adds to the marker, in the model's units, at a time since entry."""
+
+
+class Offset(Part, Protocol):
+    """What being in the study adds to everyone's measurements."""
+
+    @abstractmethod
+    def offset(self, weights: Arrays, elapsed: Tensor) -> Tensor:
+        """In the model's units, at a time since entry."""
+
+
 class Observation(Part, Protocol):
     """How a visit scatters about what is expected."""
 

@@ -28,7 +28,7 @@ class KernelLayers(Link):
 
     @classmethod
     def build(cls, setting: Setting) -> Self:
-        options, points = setting.options, setting.entries.get("control_points", [])
+        options, points = setting.options, np.asarray(setting.entries.get("control_points", []))
         if len(points) > MOST_CONTROL_POINTS + PADDING:
             raise ValueError("too many control points")
         shape = (len(points), len(setting.frame.markers))

@@ -87,10 +87,16 @@ class Subject(NamedTuple):
 
 
 class Predictive(NamedTuple):
-    """Where a measurement is expected given the earlier ones, and the log of its scale."""
+    """Where a measurement is expected given the earlier ones, and the log of its scale.
+
+    An innovation moves each state of the filter by its `gain`. `lasting` is the share of the
+    variance that is not noise but ignorance of the lasting states, if the model has any.
+    """
 
     centre: Tensor
     log_scale: Tensor
+    gain: tuple[Tensor, ...] = ()
+    lasting: Tensor = None
 
     def residuals(self, *values: Tensor) -> list[Tensor]:
         """The values, standardised."""
@@ -103,3 +109,9 @@ class Innovation(NamedTuple):
 
     mean: Tensor
     reliability: Tensor = np.float32(1)
+
+    def discounted(self, predictive: Predictive, told: Callable[[], Tensor]) -> Innovation:
+        """If it `told` only that share. Drift forgets undue certainty. Lasting states do not."""
+        if predictive.lasting is None:
+            return self
+        return Innovation(self.mean, self.reliability * (1 - predictive.lasting * (1 - told())))

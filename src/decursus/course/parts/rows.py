@@ -35,6 +35,18 @@ class Estimates(NamedTuple):
     expected: Callable[[Effects, Tensor], Tensor]  # at a time
     noise_sd: Callable[[np.ndarray], np.ndarray]  # of a measurement about its expected value
 
+    @property
+    def medians(self) -> np.ndarray:
+        """Those of the markers, in the model's units."""
+        scales = [self.frame.scales[name] for name in self.frame.markers]
+        return np.reshape([each.forward(np.array(each.centre)) for each in scales], (-1, 1, 1))
+
+    @property
+    def unit_at_median(self) -> np.ndarray:
+        """What one of the model's units is there, in each marker's own."""
+        scales = [self.frame.scales[name] for name in self.frame.markers]
+        return 1 / np.reshape([each.slope(np.array(each.centre)) for each in scales], (-1, 1, 1))
+
     def at_onset(self, effects: Effects = TYPICAL) -> np.ndarray:
         """The markers, each in its own unit."""
         scaled = zip(self.frame.markers, self.expected(effects, self.stage), strict=True)

@@ -30,7 +30,5 @@ class NoiseScale(Scaling):
         return weights["log_noise"]
 
     def rows(self, fit: Estimates) -> Iterator[Quantity]:
-        scales = [fit.frame.scales[name] for name in fit.frame.markers]
-        medians = np.reshape([each.forward(np.array(each.centre)) for each in scales], (-1, 1, 1))
-        slopes = np.reshape([each.slope(np.array(each.centre)) for each in scales], (-1, 1, 1))
-        return fit.by_marker("noise", fit.noise_sd(medians) / np.abs(slopes), positive=True)
+        sd = fit.noise_sd(fit.medians) * np.abs(fit.unit_at_median)
+        return fit.by_marker("noise", sd, positive=True)

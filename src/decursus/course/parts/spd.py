@@ -45,7 +45,8 @@ class TangentNoise(Observation):
     """Log_M(y) is Gaussian in the tangent space, with one SD for every orthonormal coordinate."""
 
     def log_density(self, weights: Arrays, predictive: Predictive, visit: Arrays) -> Tensor:
-        (white, log_sd), value = predictive, jnp.moveaxis(visit["value"], 2, 0)
+        white, log_sd = predictive.centre, predictive.log_scale
+        value = jnp.moveaxis(visit["value"], 2, 0)
         squares = log_square(times(times(white, value), white.swapaxes(1, 2)))
         coordinates = white.shape[1] * (white.shape[1] + 1) / 2
         return (-squares * jnp.exp(-2 * log_sd) / 2 - coordinates * (log_sd + LOG_ROOT_2PI))[None]

@@ -22,6 +22,7 @@ OUTLIER_SCALE = 10.0  # noise scales: about a slipped digit
 REDESCENT = 4.0  # normal scores, past which a value is probably an outlier and loses its pull
 FIRST_TAIL, FIRST_ODDS = 0.3, -3.0  # nearly Gaussian, but where the gradient has not yet vanished
 HEAVY = 0.4  # the tail's weight from which the summary mentions it
+MOST_DILUTED = 0.97  # of the tail's weight: single precision cannot divide by much less
 MOST_SCORE = 8  # normal scores, near which double precision runs out
 
 
@@ -50,6 +51,9 @@ class HeavyTails(Gaussian):
         weights = {"tail": tail, "skew": skew, "outliers": MOST_OUTLIERS * outliers}
         return weights | {"stretch": tail * xp.cosh(skew), "offset": xp.sinh(skew)}
 
+    def log_density(self, weights: Arrays, predictive: Predictive, visit: Arrays) -> Tensor:
+        return super().log_density(_diluted(weights, predictive), predictive, visit)
+
     def to_normal(self, weights: Arrays, residual: Tensor) -> Tensor:
         xp, x = namespace(residual), weights["stretch"] * residual + weights["offset"]
         side = xp.where(x < 0, xp.float32(-1), xp.float32(1))
@@ -69,19 +73,22 @@ class HeavyTails(Gaussian):
         return jnp.log(_mixture(weights, jnp.exp(super().log_mass(weights, *ends)), outlier))
 
     def innovation(self, weights: Arrays, predictive: Predictive, visit: Arrays) -> Innovation:
-        score = super().innovation(weights, predictive, visit).mean
+        score, reliability = super().innovation(_diluted(weights, predictive), predictive, visit)
         square = (score / REDESCENT) ** 2  # NumPy's higher powers are far slower
-        return Innovation(score / (1 + square * square**2))
+        doubt = 1 + square * square**2
+        return Innovation(score / doubt, reliability).discounted(predictive, lambda: 1 / doubt)
 
     def normal_scores(
         self, weights: Arrays, predictive: Predictive, visit: Arrays
     ) -> tuple[np.ndarray, np.ndarray]:
+        weights = _diluted(weights, predictive)
         ends = np.array(super().normal_scores(weights, predictive, visit), float)
         ranks = _mixture(weights, ndtr(self.to_normal(weights, ends)), 0.5 + _outlier_rank(ends))
         lower, upper = ndtri(ranks).clip(-MOST_SCORE, MOST_SCORE)
         return lower, upper
 
     def quantile(self, weights: Arrays, predictive: Predictive, normal: np.ndarray) -> np.ndarray:
+        weights = _diluted(weights, predictive)
         x = np.sinh(weights["tail"] * normal + weights["skew"])
         return super().quantile(weights, predictive, (x - weights["offset"]) / weights["stretch"])
 
@@ -109,6 +116,14 @@ class HeavyTails(Gaussian):
 
     def method(self) -> str:
         return "heavy-tailed, skewed noise with rare gross errors"
+
+
+def _diluted(weights: Arrays, predictive: Predictive) -> Arrays:
+    """With the tails that the noise keeps once the Gaussian lasting states are added to it."""
+    if predictive.lasting is None:
+        return weights
+    share = 1 - MOST_DILUTED * predictive.lasting
+    return weights | {name: share * weights[name] for name in ("tail", "stretch")}
 
 
 def _mixture(weights: Arrays, sound: Tensor, outlier: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,28 +10,35 @@ from scipy.special import ndtri
 
 from decursus.base.errors import InputError
 from decursus.base.notes import Note, announce
+from decursus.base.ragged import runs
 from decursus.cohort import Cohort
 from decursus.cohort.visits.subjects import named
 from decursus.course.core.fitted import Fitted
+from decursus.course.predict.correction import second_stage
 from decursus.course.predict.posterior import (
-    DRAWS,
     Piece,
     Posterior,
     Summaries,
     in_order,
     quantiles,
-    runs,
     summarise_posteriors,
 )
 from decursus.course.predict.residuals import residuals
 from decursus.course.predict.unusual import lasting_changes
 from decursus.inference.delta import moved
 
-# Subjects × markers, and rows × markers, at a time, so that their draws stay in the cache.
-SUBJECT_CELLS, ROW_CELLS = 96, 768
+# Draws of subjects' markers, and of rows' markers, at a time, so that they stay in the cache.
+SUBJECT_CELLS, ROW_CELLS = 96 * 1024, 768 * 1024
 STEP = 0.05  # of an error in the parameters: small enough to be linear
 OUTERMOST = 3e-5  # the rank at 4 SDs, where outliers are drawn
 EDGE = 0.1  # of a marker's range: how soon beyond it errors become proportional
+
+
+class Errors(NamedTuple):
+    """Each draw's own error in the flattened parameters, and what that does to it."""
+
+    in_parameters: np.ndarray
+    in_draws: np.ndarray
 
 
 def predict(
@@ -53,43 +61,49 @@ def summarise_draws(
     seed: int,
 ) -> Summaries:
     """Collect `summary(measurements, rows)`, of (markers, rows, draws) in the model's units."""
+    correct = second_stage(fitted.ensemble, fitted.frame, history, who, time)
     time = fitted.clock.of(time)
-    order = np.argsort(who, kind="stable")
-    rows_of = np.split(order, np.searchsorted(who[order], np.arange(1, len(history.ids))))
-    strata, markers = _strata(fitted), len(fitted.markers)
-    ends = fitted.ends[..., None, None]
-
-    def of_few(few: Posterior, normal: np.ndarray, steps: np.ndarray | None) -> Iterator[Piece]:
-        wanted = [rows_of[i] for i in few.members]
-        rows = np.concatenate(wanted)
-        owners = np.repeat(np.arange(len(wanted)), [len(each) for each in wanted])
-        if few.lasting is not None:
-            found = residuals(few.process, few.subjects, few.effects)
-            changes = lasting_changes(found, few.lasting, few.subjects)
-        perturbed = None if steps is None else _perturbed(few, steps, fitted)
-        for some in runs(len(rows), len(rows) * markers / ROW_CELLS):
-            owner, when = owners[some], time[rows[some], None]
-            draws = _measure(few, owner, when, normal)
-            if perturbed:
-                # To first order only: far along a flat direction the curves would bend away.
-                error = (_measure(perturbed, owner, when, normal) - draws) / STEP
-                draws = with_error(draws, error, *ends)
-            if few.lasting is not None:
-                expected = few.process.expected(few.effects.take(owner), when)
-                draws += changes.at(owner, when, expected)
-            yield rows[some], summary(draws, rows[some])
 
     def of_block(posterior: Posterior) -> Piece:
-        normal = posterior.rng.permuted(np.broadcast_to(strata, (markers, 1, DRAWS)), axis=-1)
-        steps = _steps(fitted, posterior.rng) if posterior.response is not None else None
-        count = len(posterior.members)
-        groups = runs(count, count * markers / SUBJECT_CELLS)
-        pieces = (piece for few in groups for piece in of_few(posterior.take(few), normal, steps))
+        pieces = (
+            (rows, summary(correct(draws, rows), rows))
+            for rows, draws, _ in measurements(fitted, posterior, who, time)
+        )
         rows, found = (np.concatenate(x, axis=-1) for x in zip(*pieces, strict=True))
         return rows, found
 
     respond = fitted.options.uncertainty and fitted.root.size > 0
     return summarise_posteriors(of_block, fitted, history, seed=seed, respond=respond)
+
+
+def measurements(
+    fitted: Fitted, block: Posterior, who: np.ndarray, time: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray, Errors | None]]:
+    """The model's own draws for the rows of a block's members, a few rows at a time."""
+    markers, count, ends = len(fitted.markers), block.z.shape[-1], fitted.ends[..., None, None]
+    strata = np.broadcast_to(_strata(fitted, count), (markers, 1, count))
+    normal = block.rng.permuted(strata, axis=-1)
+    steps = None if block.response is None else _steps(fitted, block.rng, count)
+    asked = np.flatnonzero(np.isin(who, block.members))
+    for group in runs(len(block.members), block.z[0].size * markers / SUBJECT_CELLS):
+        few = block.take(group)
+        owners, places = np.nonzero(few.members[:, None] == who[asked])
+        rows = asked[places]
+        if few.lasting is not None:
+            found = residuals(few.process, few.subjects, few.effects)
+            changes = lasting_changes(found, few.lasting, few.subjects)
+        perturbed = None if steps is None else _perturbed(few, STEP * steps, fitted)
+        for some in runs(len(rows), len(rows) * markers * count / ROW_CELLS):
+            owner, when, errors = owners[some], time[rows[some], None], None
+            draws = _measure(few, owner, when, normal)
+            if perturbed and steps is not None:
+                # To first order only: far along a flat direction the curves would bend away.
+                errors = Errors(steps, (_measure(perturbed, owner, when, normal) - draws) / STEP)
+                draws = with_error(draws, errors.in_draws, *ends)
+            if few.lasting is not None:
+                expected = few.process.expected(few.effects.take(owner), when)
+                draws += changes.at(owner, when, expected)
+            yield rows[some], draws, errors
 
 
 def with_error(
@@ -108,24 +122,25 @@ def with_error(
     return np.where(side * error < 0, inside + side * edge * left, draws + error)
 
 
-def _strata(fitted: Fitted) -> np.ndarray:
+def _strata(fitted: Fitted, draws: int) -> np.ndarray:
     """Evenly spread normal scores of the noise, which halve the Monte Carlo error.
 
     Outliers take the outermost ranks, so that intervals leave room for them.
     """
     outliers = fitted.process.filter.laws.contamination()
-    ranks = ((np.arange(DRAWS) + 0.5) / DRAWS - outliers / 2) / (1 - outliers)
+    ranks = ((np.arange(draws) + 0.5) / draws - outliers / 2) / (1 - outliers)
     return ndtri(ranks.clip(OUTERMOST, 1 - OUTERMOST)).astype(np.float32)
 
 
-def _steps(fitted: Fitted, rng: np.random.Generator) -> np.ndarray:
-    """A small part of an error in the parameters, for each draw."""
-    normal = rng.standard_normal((fitted.root.shape[1], DRAWS), np.float32)
-    return STEP * fitted.root.astype(np.float32) @ normal
+def _steps(fitted: Fitted, rng: np.random.Generator, draws: int) -> np.ndarray:
+    """An error in the parameters, for each draw."""
+    normal = rng.standard_normal((fitted.root.shape[1], draws), np.float32)
+    return fitted.root.astype(np.float32) @ normal
 
 
 def _perturbed(posterior: Posterior, steps: np.ndarray, fitted: Fitted) -> Posterior:
     """Each draw under its own parameters, which its effects follow."""
+    assert posterior.response is not None
     z = posterior.z + (posterior.response @ steps).swapaxes(0, 1)
     return posterior._replace(
         process=replace(posterior.process, theta=moved(fitted.theta, steps)), z=z

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from decursus.base.errors import InputError
+from decursus.base.ragged import runs
 from decursus.cohort import Cohort
 from decursus.course.core.density import Process
 from decursus.course.core.fitted import Fitted
@@ -59,6 +60,17 @@ class Posterior(NamedTuple):
         process, trajectory = self.process, self.process.trajectory(self.effects)
         subjects = process.course.arrange(self.subjects)
         return trajectory.take(owner), process.filter.smoothed(trajectory, subjects, owner, time)
+
+    def own_curves(self) -> Callable[[np.ndarray], np.ndarray]:
+        """The members' noise-free markers at any time, with a draw of their lasting states."""
+        noise, entry = self.process.filter, self.subjects.by_draw["entry"]
+        if not noise.lasting:
+            return self.process.trajectory(self.effects).at
+        end = self.subjects.visits["time"].max(initial=0, keepdims=True)[:, None]
+        trajectory, state = self.at(np.arange(len(self.members)), end + np.zeros_like(entry))
+        shape = (noise.states, *np.broadcast_shapes(*(x.shape for x in state.mean)))
+        states = list(state.draw(self.rng.standard_normal(shape, np.float32)))
+        return lambda time: trajectory.at(time) + noise.lasting_part(states, time - entry)
 
 
 type Piece = tuple[np.ndarray, np.ndarray]  # positions, and results along the last axis
@@ -124,11 +136,6 @@ def summarise_posteriors(
         pieces = [piece for block in blocks for piece in block] + pieces
     positions, results = (np.concatenate(x, axis=-1) for x in zip(*pieces, strict=True))
     return Summaries(results[..., np.unique(positions, return_index=True)[1]], flagged | uncharted)
-
-
-def runs(count: int, load: float) -> list[np.ndarray]:
-    """Runs of `count` indices, whose work is `load` times what should be done at once."""
-    return np.array_split(np.arange(count), max(1, min(count, 1 + int(load))))
 
 
 def quantiles(draws: np.ndarray, level: float) -> np.ndarray:

@@ -15,13 +15,14 @@ class Residuals(NamedTuple):
 
     `lower` and `upper` are the normal scores of the ends of what a value stands for. `left` is the
     value less the median of another one, measured straight after it, and `off` is the value less
-    the subject's curve.
+    the subject's own curve as earlier values showed it, which is `expected` but for lasting states.
     """
 
     lower: np.ndarray
     upper: np.ndarray
     left: np.ndarray
     off: np.ndarray
+    expected: np.ndarray
 
     @property
     def surprise(self) -> np.ndarray:
@@ -44,13 +45,14 @@ class Residuals(NamedTuple):
 def residuals(process: Process, subjects: Subjects, effects: Effects) -> Residuals:
     """For effects that end in the axes (subjects, draws)."""
     noise = process.filter
-    found = Residuals(*np.empty((4, *subjects.visits["value"].shape, effects.pace.shape[-1])))
-    for rows, (visit, expected, predictive, state) in noise.run(
+    found = Residuals(*np.empty((5, *subjects.visits["value"].shape, effects.pace.shape[-1])))
+    for rows, (visit, expected, before, predictive, state) in noise.run(
         process.trajectory(effects), subjects
     ):
         found.lower[:, rows], found.upper[:, rows] = noise.laws.normal_scores(predictive, visit)
         found.left[:, rows] = visit["value"] - noise.predictive(state, expected).centre
-        found.off[:, rows] = visit["value"] - expected
+        own = sum(noise.offsets(before.elapsed), noise.lasting_part(before.mean, before.elapsed))
+        found.off[:, rows], found.expected[:, rows] = visit["value"] - expected - own, expected
     return found
 
 

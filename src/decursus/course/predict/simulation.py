@@ -86,7 +86,7 @@ def observe(
     def read(visit: Arrays, predictive: Predictive) -> Arrays:
         normal = rng.standard_normal(predictive.centre.shape)
         recorded = fitted.recorded(noise.laws.quantile(predictive, normal))
-        if noise.deviations:  # the filter goes on from what was recorded, as it does in a fit
+        if noise.states:  # the filter goes on from what was recorded, as it does in a fit
             own = cells(fitted.options, fitted.frame, recorded[users_order], np.zeros(normal.shape))
             visit = visit | own | {"seen": visit["seen"]}
         return visit | {"recorded": recorded}

@@ -33,14 +33,14 @@ def place(fitted: Fitted, history: Cohort, *, level: float = 0.9, seed: int = 0)
     def summary(posterior: Posterior) -> Piece:
         own = posterior.effects
         onset = own.time_at(stage)
-        draws = np.stack([onset, own.pace, *posterior.process.expected(own, onset)])
+        draws = np.stack([onset, own.pace, *posterior.own_curves()(onset)])
         last = np.stack([own.stage, own.pace, *own.sources])[:, None, :, -1].repeat(3, axis=1)
         return posterior.members, np.concatenate([quantiles(draws, level), last])
 
     results, unusual = summarise_posteriors(summary, fitted, history, seed=seed, draws=DRAWS)
     (onset, pace, *at_onset), last = np.split(results, [2 + len(fitted.markers)])
     found = {"onset": fitted.clock.inverse(onset), "pace": pace.astype(float)}
-    if len(fitted.markers) > 1:
+    if len(fitted.markers) > 1 or fitted.process.filter.lasting:
         shifts = fitted.to_table(np.array(at_onset)) - fitted.to_table(fitted.typical(stage))
         for marker, shift in zip(fitted.markers, shifts, strict=True):
             found[f"shift_{marker}"] = in_order(shift)
@@ -62,8 +62,8 @@ def time_to(
         raise InputError('Give at least one threshold, such as {"MMSE": 24}.')
 
     def summary(posterior: Posterior) -> Piece:
-        process, effects = posterior.process, posterior.effects
-        times = [fitted.crossing(process, effects, *item) for item in thresholds.items()]
+        curves, effects = posterior.own_curves(), posterior.effects
+        times = [fitted.crossing(curves, effects, *item) for item in thresholds.items()]
         return posterior.members, quantiles(np.array(times), level)
 
     times, unusual = summarise_posteriors(summary, fitted, history, seed=seed, draws=DRAWS)

@@ -136,7 +136,7 @@ def lasting_changes(found: Residuals, lasting: np.ndarray, subjects: Subjects) -
     cells, draws = (marker, subjects.owner[row]), found.left.shape[-1]
     size, start, since = np.zeros((3, *lasting.shape, draws), np.float32)
     size[cells] = found.left[marker, row]
-    start[cells] = subjects.visits["value"][marker, row, None] - found.off[marker, row]
+    start[cells] = found.expected[marker, row]
     since[cells] = subjects.visits["time"][row, None]
     return Steps(size * _first(lasting, draws)[..., ::-1], start, since)
 

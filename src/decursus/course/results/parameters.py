@@ -66,7 +66,7 @@ def _rows(fitted: Fitted, parts: Iterable[Part], theta: Arrays) -> list[Quantity
         axes=principal_sources(fitted),
         means=process.means,
         expected=process.expected,
-        noise_sd=lambda x: process.filter.laws.sd(process.filter.marginal(x)),
+        noise_sd=lambda x: process.filter.noise_sd(x),
     )
     return [row for part in parts for row in part.rows(fit)]
 

@@ -5,18 +5,31 @@ import textwrap
 import numpy as np
 import pandas as pd
 
+from decursus.course.core.ensemble import Skill
 from decursus.course.core.fitted import Fitted, Record
 from decursus.course.parts import PARTS
 from decursus.course.results.parameters import effect_table, parameter_table
 
 MEANINGS = {name: meaning for part in PARTS for name, meaning in part.meanings.items()}
+SKILL = (
+    "Forecasts of later visits from earlier ones, each without its own subject: the mean absolute "
+    "error, and that of repeating the last value."
+)
+MOST_SKILLS = 12
 
 
 def summary(fitted: Fitted, record: Record | None) -> str:
     """The model, the verdict, the parameters and how to read them."""
     table = parameter_table(fitted)
     head = [*describe(fitted, record), "", *verdict(record)]
-    paragraphs = [*head, "", *_table(table, effect_table(fitted).p), "", *reading(fitted, table)]
+    paragraphs = [
+        *head,
+        "",
+        *_skill(record),
+        *_table(table, effect_table(fitted).p),
+        "",
+        *reading(fitted, table),
+    ]
     return "\n".join(
         line if line.startswith("  ") else textwrap.fill(line, 96) for line in paragraphs
     )
@@ -86,6 +99,32 @@ def reading(fitted: Fitted, table: pd.DataFrame) -> list[str]:
             "anchor it at a value of one marker with onset_at."
         )
     return lines
+
+
+def _skill(record: Record | None) -> list[str]:
+    """How good forecasts were. With many markers, the worst stand for the rest."""
+    if not record or not record.skill:
+        return []
+    shown, width = dict(weakest(record.skill)), max(map(len, record.skill))
+    rest = len(record.skill) - len(shown)
+    return [
+        SKILL,
+        f"  {'':{width}}  {'error':>10} {'last value':>10}  held by 90% intervals",
+        *(
+            f"  {name:{width}}  {x.error:10.4g} {x.last_value_error:10.4g}  {x.coverage:.0%}"
+            for name, x in shown.items()
+        ),
+        *([f"The other {rest} markers gain more on their last value."] if rest else []),
+        "",
+    ]
+
+
+def weakest(skill: dict[str, Skill]) -> list[tuple[str, Skill]]:
+    """All the markers, or the `MOST_SKILLS` that gain least on their last value."""
+    if len(skill) <= MOST_SKILLS:
+        return list(skill.items())
+    ranked = sorted(skill.items(), key=lambda x: -x[1].error / (x[1].last_value_error or 1e-30))
+    return ranked[:MOST_SKILLS]
 
 
 def _table(table: pd.DataFrame, p: pd.Series) -> list[str]:

@@ -50,6 +50,12 @@ class Design(BaseModel):
     entry_sd: NonNegativeFloat
     time_sd: PositiveFloat
     spacing: PositiveFloat
+    follow_up: PositiveFloat | None = None  # imported models and older files have none
+
+    @property
+    def usual_follow_up(self) -> float:
+        """The root mean square of the visits' times since entry."""
+        return self.follow_up or self.spacing
 
     @property
     def staggered(self) -> bool:

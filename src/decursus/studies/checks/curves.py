@@ -41,7 +41,9 @@ def measurement_band(fitted: Fitted, since: np.ndarray) -> np.ndarray:
     normal = np.random.default_rng(0).permuted(strata, axis=-1)
     effects = TYPICAL._replace(sources=normal[:sources])
     expected = fitted.process.expected(effects, stage_at(fitted, since))
-    draws = noise.laws.quantile(noise.marginal(expected), normal[sources:])
+    usual = np.array(fitted.frame.design.usual_follow_up / fitted.clock.unit)
+    predictive = noise.predictive(noise.predict(noise.prior, usual), expected)
+    draws = noise.laws.quantile(predictive, normal[sources:])
     return in_order(shown(fitted, quantiles(draws, 0.9)).swapaxes(0, 1))
 
 

@@ -153,11 +153,17 @@ def compare(x: np.ndarray, values: np.ndarray, copies: np.ndarray) -> Bands:
     count = np.clip(len(x) // FEWEST_IN_BIN, 1, MOST_BINS)
     position = np.searchsorted(np.quantile(x, np.arange(1, count) / count), x)
     bins = [position == each for each in np.unique(position)]
-    found = np.stack([_percentiles(together[:, rows]) for rows in bins], axis=-1)
+    middles = np.array([np.median(x[rows]) for rows in bins])
+    return bands_of(middles, [together[:, rows] for rows in bins])
+
+
+def bands_of(x: np.ndarray, bins: list[np.ndarray]) -> Bands:
+    """Each bin has the table's values in its first row, and a copy's in each other one."""
+    found = np.stack(list(map(_percentiles, bins)), axis=-1)
     beyond = int(LEVEL / 2 * len(found))
     lower, upper = np.sort(found, axis=0)[[beyond, -1 - beyond]]
     shares = np.mean((found < lower) | (found > upper), axis=(1, 2))
-    return Bands(np.array([np.median(x[rows]) for rows in bins]), found[0], lower, upper, shares)
+    return Bands(x, found[0], lower, upper, shares)
 
 
 def rounded_like(values: np.ndarray, copies: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from decursus.base.errors import InputError
 from decursus.base.extras import require
 from decursus.base.ragged import ranks
 from decursus.cohort import Cohort
+from decursus.cohort.markers.running import pairs, running
 from decursus.cohort.markers.scales import Scale, learn_scale
 
 MOST_PAIRS = 200_000  # of an earlier and a later visit, to train the trees on
@@ -69,7 +70,7 @@ def boosted_trees(train: Cohort, history: Cohort, truth: Cohort) -> np.ndarray:
     latest = np.searchsorted(history.subject, truth.subject, side="right") - 1
     if (truth.time < history.time[latest]).any():
         raise InputError("Trees only forecast. Leave them out of the experiment 'impute'.")
-    earlier, later = _pairs(train)
+    earlier, later = pairs(np.bincount(train.subject), MOST_PAIRS, np.random.default_rng(0))
     medians = np.nanmedian(train.values, axis=0)
     x, last = _features(train, earlier, train.time[later], medians)
     new_x, forecast = _features(history, latest, truth.time, medians)
@@ -81,35 +82,15 @@ def boosted_trees(train: Cohort, history: Cohort, truth: Cohort) -> np.ndarray:
     return forecast
 
 
-def _pairs(cohort: Cohort) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of an earlier and a later visit of one subject, for up to `MOST_PAIRS` pairs."""
-    counts = np.bincount(cohort.subject)
-    ends = np.cumsum(counts[cohort.subject] - 1 - ranks(counts))
-    chosen = np.random.default_rng(0).choice(ends[-1], min(ends[-1], MOST_PAIRS), replace=False)
-    chosen.sort()
-    earlier = np.searchsorted(ends, chosen, side="right")
-    return earlier, earlier + ends[earlier] - chosen
-
-
 def _features(
     cohort: Cohort, rows: np.ndarray, time: np.ndarray, medians: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Of the visits up to each of `rows`, for a forecast at `time`. Also the last values."""
-
-    def running(values: np.ndarray, how: str) -> np.ndarray:
-        so_far = pd.DataFrame(values).groupby(cohort.subject).transform(how)
-        return so_far.groupby(cohort.subject).ffill().to_numpy()[rows]
-
-    y, since = cohort.values, cohort.time - cohort.entry[cohort.subject]
-    t = since[:, None] + 0 * y
-    count = running(1 + 0 * y, "cumsum")
-    mean, mean_t, cross, square = (running(x, "cumsum") / count for x in (y, t, t * y, t * t))
-    variance = square - mean_t**2
-    slope = (cross - mean * mean_t) / np.where(variance > 1e-12, variance, np.nan)
-    last, visits = running(y, "ffill"), running(np.ones(len(y)), "cumsum")
-    timing = [time, time - cohort.time[rows], visits, cohort.entry[cohort.subject[rows]]]
-    summaries = [last, mean, running(y, "cummin"), running(y, "cummax"), slope]
-    return np.column_stack([*timing, *summaries]), np.where(np.isnan(last), medians, last)
+    who, entry = cohort.subject, cohort.entry[cohort.subject]
+    summaries = [x[rows] for x in running(who, cohort.time - entry, cohort.values)]
+    timing = [time, time - cohort.time[rows], 1 + ranks(np.bincount(who))[rows], entry[rows]]
+    last = np.where(np.isnan(summaries[0]), medians, summaries[0])
+    return np.column_stack([*timing, *summaries]), last
 
 
 BASELINES: dict[str, Callable[[Cohort, Cohort, Cohort], np.ndarray]] = {

@@ -77,9 +77,10 @@ def _measurements(
     predictive = noise.predictive(state, trajectory.at(start))
     baseline = noise.laws.quantile(predictive, first)
     visit = dict.fromkeys(("value", "lower", "upper"), baseline) | {"seen": np.float32(1)}
-    state = noise.predict(noise.update(state, predictive, visit), end)
+    entry = posterior.subjects.by_draw["entry"]
+    state = noise.predict(noise.update(state, predictive, visit), end - entry)
     ends = (
-        noise.laws.quantile(noise.predictive(state, trajectory.at(t)), second)
+        noise.laws.quantile(noise.predictive(state, trajectory.at(t), lived=t - entry), second)
         for t in (end, slowed)
     )
     return np.stack([baseline, *ends], axis=1)

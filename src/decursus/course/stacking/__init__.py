@@ -1,0 +1,1 @@
+"""Learning the second stage of forecasts, from the training subjects' later visits."""

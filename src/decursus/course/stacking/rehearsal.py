@@ -1,0 +1,74 @@
+"""The model's forecasts of its own subjects' later visits, as if it had not been fitted to them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from decursus.base.ragged import owners, ranks, starts
+from decursus.cohort import Cohort
+from decursus.course.core.fitted import Fitted
+from decursus.course.predict.forecast import measurements
+from decursus.course.predict.posterior import Piece, Posterior
+from decursus.inference.blocks import Batch
+from decursus.inference.posterior import over_posteriors
+
+DRAWS = 128  # few, since their errors average out over many forecasts
+
+
+def rehearse(
+    fitted: Fitted, cohort: Cohort, scores: np.ndarray, earlier: np.ndarray, later: np.ndarray
+) -> np.ndarray:
+    """Sorted draws, (markers, pairs, draws), at each later row from the visits up to the earlier.
+
+    Without a subject, the estimates would move by minus their covariance times the subject's
+    `scores`, (parameters, subjects). That is the infinitesimal jackknife. What it does to a
+    forecast follows, by regression, from the errors that the draws carry anyway.
+    """
+    cuts, who = np.unique(earlier, return_inverse=True)
+    history, time = _cut_short(cohort, cuts), fitted.clock.of(cohort.time[later])
+    fitted = replace(fitted, censored=bool(cohort.censored.any()))
+    subjects = fitted.course.with_stage_error(fitted.encode(history), fitted.theta)
+    process, scores = fitted.process.single(), scores.T[cohort.subject[cuts]]
+
+    def of_block(
+        batch: Batch, z: np.ndarray, response: np.ndarray | None, rng: np.random.Generator
+    ) -> list[Piece]:
+        block = Posterior(batch.members, subjects.take(batch.members), process, z, rng, response)
+        pieces = []
+        for rows, draws, errors in measurements(fitted, block, who, time):
+            if errors:
+                influence = scores[who[rows]] @ errors.in_parameters
+                draws = draws - np.mean(errors.in_draws * influence, axis=-1, keepdims=True)
+            pieces.append((rows, np.sort(draws).mT))
+        return pieces
+
+    blocks = over_posteriors(
+        of_block,
+        fitted.course,
+        fitted.theta,
+        subjects,
+        draws=DRAWS,
+        seed=fitted.options.seed,
+        respond=fitted.root.size > 0,
+    )
+    pieces = (piece for block in blocks for piece in block)
+    rows, draws = (np.concatenate(x, axis=-1) for x in zip(*pieces, strict=True))
+    return draws.mT[:, np.argsort(rows)]
+
+
+def _cut_short(cohort: Cohort, cuts: np.ndarray) -> Cohort:
+    """A subject for each of these rows, with the visits up to it."""
+    whose = cohort.subject[cuts]
+    first = starts(np.bincount(cohort.subject))[whose]
+    counts = cuts + 1 - first
+    rows = np.repeat(first, counts) + ranks(counts)
+    return Cohort(
+        cohort.layout,
+        np.arange(len(cuts)),
+        owners(counts),
+        cohort.time[rows],
+        cohort.values[rows],
+        cohort.censored[rows],
+        cohort.covariates.reindex(whose).reset_index(drop=True),
+        first_visits=cohort.entry[whose],
+    )
