@@ -20,9 +20,11 @@ STEADY = 24  # iterations at the full gain
 DECAY_FROM, DECAY = 40, 1.3
 RESPONSE, RECOVERY = 0.3, 0.04  # of the log gain: to the cosine between steps, and in any case
 EARLIEST, CHECK_EVERY = 19, 4  # iterations: a shorter average would settle by chance
-# The log-likelihood that may be left to gain: in all, for a free parameter, and for a shrunken one.
-SLACK, SLACK_FREE, SLACK_SHRUNKEN = 0.1, 0.004, 0.025
-USUAL_SIZE = 500  # subjects, beyond which the last of those grows with the cohort
+# The log-likelihood that may be left to gain: in all, for each parameter, and in a flat valley.
+SLACK, SLACK_EACH, SLACK_VALLEY = 0.1, 0.004, 0.25
+# Beyond so many subjects, each adds this much for a shrunken parameter. An iteration is then dear,
+# and a learned curve need not be pinned down finer than anyone could see.
+LARGE, SLACK_LARGE = 2000, 5e-5
 VALUES_A_NAT = 20  # if a subject's law changes faster than that, their chains are left behind
 REACH = 0.15  # the longest step, as a share of a parameter's scale
 TUNING = 24  # iterations during which the strength of the prior may change
@@ -98,13 +100,10 @@ def _late(history: list[np.ndarray]) -> np.ndarray:
 
 
 def _tolerance(problem: Problem) -> float:
-    """In log-likelihood. A shrunken parameter need not be pinned down finer than its prior is."""
-    shrunken = len(problem.centre) - problem.free
-    return (
-        SLACK
-        + SLACK_FREE * problem.free
-        + SLACK_SHRUNKEN * shrunken * max(1, problem.size / USUAL_SIZE)
-    )
+    """In log-likelihood."""
+    count = len(problem.centre)
+    valley = SLACK_VALLEY + SLACK_LARGE * (count - problem.free) * max(0, problem.size - LARGE)
+    return SLACK + SLACK_EACH * count + (valley if problem.shrunk else 0)
 
 
 def _shortfall(
@@ -112,12 +111,15 @@ def _shortfall(
 ) -> float:
     """The log-likelihood that the late average may be short by.
 
-    It is what a Newton step would still gain, plus what the average's two halves disagree by.
+    It is what a Newton step would still gain, plus what the average's two halves disagree by. In
+    a flat valley both are too small, since the curvature is overrated there. So it is at least what
+    the second half has gained on the first.
     """
     gradient, metric = _late(gradients).mean(axis=0), curvature.matrix
     first, second = np.array_split(_late(iterates), 2)
     drift = without(curvature.null, second.mean(axis=0) - first.mean(axis=0))
-    return float(gradient @ np.linalg.solve(metric, gradient) + drift @ metric @ drift / 4) / 2
+    newton = (gradient @ np.linalg.solve(metric, gradient) + drift @ metric @ drift / 4) / 2
+    return float(max(newton, gradient @ drift))
 
 
 def _next_gain(gain: float, gradient: np.ndarray, step: np.ndarray, metric: np.ndarray) -> float:
