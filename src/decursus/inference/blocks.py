@@ -27,10 +27,13 @@ class Batch(NamedTuple):
     block: Block
 
 
-def split(subjects: Subjects, arrange: Callable[[Subjects], Subjects]) -> list[Batch]:
+def split(
+    subjects: Subjects, arrange: Callable[[Subjects], Subjects], most: int = WIDE
+) -> list[Batch]:
     """Blocks of subjects with similar numbers of visits, so that little work goes on padding.
 
-    Who shares a block does not depend on how a model arranges the visits.
+    Who shares a block does not depend on how a model arranges the visits. A block has
+    `most` members, whatever its width.
     """
     check_not_forked()
     order = np.argsort(-subjects.counts, kind="stable")
@@ -41,14 +44,14 @@ def split(subjects: Subjects, arrange: Callable[[Subjects], Subjects]) -> list[B
     if len(counts) <= WIDE and typical > CAPACITY:  # one wide block would use only one core
         long = len(counts)
     subjects, narrow = arrange(subjects), NARROW if long > NARROW // 2 else 1
-    return _cut(subjects, order[:long], narrow) + _cut(subjects, order[long:], WIDE)
+    return _cut(subjects, order[:long], narrow, narrow) + _cut(subjects, order[long:], WIDE, most)
 
 
-def _cut(subjects: Subjects, order: np.ndarray, width: int) -> list[Batch]:
+def _cut(subjects: Subjects, order: np.ndarray, width: int, most: int) -> list[Batch]:
     first, longest = starts(subjects.counts), subjects.counts[order].max(initial=0)
     snug, batches = len(order) >= MANY, []
-    for start in range(0, len(order), width):
-        index = order[start : start + width]
+    for start in range(0, len(order), most):
+        index = order[start : start + most]
         filled = np.pad(index, (0, width - len(index)), mode="edge")
         counts = subjects.counts[filled]
         capacity = _room(counts.max(), CAPACITY // 4) if snug else _room(longest, CAPACITY)

@@ -22,6 +22,7 @@ from decursus.inference.mcmc import CHAINS, warm_up
 
 ROUNDS = (512, 512, 512, 2048)  # points about each mode. All but the last only move the modes
 BATCH = 8  # sets of chains in one call, so that one program serves every round
+SHARE = 32  # subjects in a block, so that even few of them keep several cores busy
 INERTIA = 5  # the points that a mode's present place is worth
 TAILS = 4.0  # degrees of freedom of those points, since a short run only outlines a mode
 
@@ -63,7 +64,7 @@ def over_rivals[T](
 ) -> list[T]:
     """`summarise(batch, z, rng)` for each block, with z as in `over_posteriors`, by reading."""
     # As they stand, since a model might arrange each reading for another compiled program.
-    versions = [split(subjects, lambda same: same) for subjects in rivals.readings]
+    versions = [split(subjects, lambda same: same, SHARE) for subjects in rivals.readings]
     model, packed, scouts = jax.device_put(model), pack(theta), list(map(pack, rivals.scouts))
 
     def weigh(modes: list[Mode], batches: Sequence[Batch], count: int, rng: Generator) -> Cloud:
