@@ -25,7 +25,6 @@ from decursus.course.stacking.learning import learn
 from decursus.inference.blocks import one_blas_thread
 from decursus.inference.information import uncertainty
 from decursus.inference.likelihood import marginal_likelihood
-from decursus.inference.scores import scores_by_subject
 
 
 def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
@@ -72,7 +71,7 @@ def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
     skill: dict[str, Skill] = {}
     if options.ensemble:
         with one_blas_thread():
-            ensemble, skill = learn(fitted, cohort, scores_by_subject(errors.samplers))
+            ensemble, skill = learn(fitted, cohort, errors.samplers)
         fitted = replace(fitted, ensemble=ensemble)
     announce(notes)
     record = Record(

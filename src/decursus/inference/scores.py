@@ -12,7 +12,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from decursus.inference.blocks import Batch, in_parallel, join, split
+from decursus.inference.blocks import Batch, in_parallel, split
 from decursus.inference.density import Density, Packed, Parameters, Subjects, flatten, pack
 from decursus.inference.mcmc import Chains, adapt, gradients, locate, sweep
 
@@ -111,11 +111,6 @@ def advance(
 def all_scores(samplers: list[Sampler]) -> np.ndarray:
     """The latest scores, (subjects, parameters), in the order of the blocks."""
     return np.concatenate([sampler.scores for sampler in samplers], dtype=np.float64)
-
-
-def scores_by_subject(samplers: list[Sampler]) -> np.ndarray:
-    """The same as (parameters, subjects), in the subjects' order."""
-    return join([each.batch for each in samplers], [each.scores.T for each in samplers])
 
 
 def thinned(samplers: list[Sampler], most: int) -> tuple[list[Sampler], float]:

@@ -75,7 +75,7 @@ type Reader = Callable[[Arrays, Predictive], Arrays]
 
 @dataclass(frozen=True)
 class Filter:
-    """Of a model's parts, at given parameters. Without deviations its state is empty."""
+    """Of a model's parts, at given parameters. Its state may be empty."""
 
     parts: tuple[Part, ...]
     weights: Arrays
@@ -125,10 +125,8 @@ class Filter:
 
     def predictive(self, state: State, expected: Tensor, lived: Tensor = None) -> Predictive:
         """Of a measurement at the state's time, of which a slowed subject has `lived` less."""
-        xp = namespace(expected)
-        log_scale = total(
-            [x.log_scale(self.weights, expected) for x in of_kind(self.parts, Scaling)]
-        )
+        scalings, xp = of_kind(self.parts, Scaling), namespace(expected)
+        log_scale = total([each.log_scale(self.weights, expected) for each in scalings])
         centre = total([expected, *self.offsets(state.elapsed)])
         if not self.states:
             return Predictive(centre, log_scale)

@@ -17,9 +17,11 @@ from decursus.course.predict.posterior import in_order, quantiles
 from decursus.course.stacking import calibration
 from decursus.course.stacking.boosting import averaged, train
 from decursus.course.stacking.rehearsal import rehearse
-from decursus.inference.blocks import in_parallel
+from decursus.inference.blocks import in_parallel, join
+from decursus.inference.scores import Sampler, thinned
 
 FOLDS = 3
+MOST_BLOCKS = 200  # of subjects, who then have more pairs than are wanted
 FEWEST_SUBJECTS = 20  # with a later value: the trees of a fold could otherwise make few splits
 # Pairs of an earlier and a later visit for the trees: of each marker, and of all markers together.
 MOST_PAIRS, MOST_CELLS = 30_000, 600_000
@@ -53,10 +55,11 @@ class Lessons(NamedTuple):
 
 
 def learn(
-    fitted: Fitted, cohort: Cohort, scores: np.ndarray
+    fitted: Fitted, cohort: Cohort, samplers: list[Sampler]
 ) -> tuple[Ensemble | None, dict[str, Skill]]:
     """The second stage, if one can be learned, and how good the forecasts are with it."""
     rng, names = np.random.default_rng([fitted.options.seed, 5]), fitted.frame.markers
+    cohort, scores = _sample(cohort, samplers)
     lessons = _lessons(fitted, cohort, rng)
     chosen, knots = _to_rehearse(cohort, lessons.pairs, rng), _knots(fitted, lessons.pairs.horizon)
     tested = lessons.pairs.take(chosen)
@@ -74,6 +77,15 @@ def learn(
             markers[names[k]], draws[k] = correction, corrected(correction, held_out, draws[k])
     ensemble = Ensemble(horizons=knots, markers=markers) if markers else None
     return ensemble, _skill(fitted, cohort, tested, draws)
+
+
+def _sample(cohort: Cohort, samplers: list[Sampler]) -> tuple[Cohort, np.ndarray]:
+    """The subjects of some blocks who have a visit, and their scores, (parameters, subjects)."""
+    sample, _ = thinned(samplers, MOST_BLOCKS)
+    batches = [each.batch for each in sample]
+    members = np.sort(np.concatenate([batch.members for batch in batches]))
+    scores = join(batches, [each.scores.T for each in sample])[:, np.isin(members, cohort.subject)]
+    return cohort.take(np.isin(cohort.subject, members)), scores
 
 
 def _lessons(fitted: Fitted, cohort: Cohort, rng: np.random.Generator) -> Lessons:
