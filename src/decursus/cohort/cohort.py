@@ -92,6 +92,12 @@ class Cohort:
             blank=Visits(),
         )
 
+    def without_markers(self, names: list[str]) -> Cohort:
+        """And without the visits that had no other."""
+        kept, layout = np.isin(self.markers, names, invert=True), self.layout.without_markers(names)
+        values, censored = self.values[:, kept], self.censored[:, kept]
+        return in_canonical_order(replace(self, layout=layout, values=values, censored=censored))
+
     def subject_columns(self, subject: np.ndarray) -> pd.DataFrame:
         """The table's own subject columns for these subject indices."""
         if self.labels is None:

@@ -19,6 +19,7 @@ from decursus.cohort.layout import DeclaredCodes, Layout, checked_layout
 from decursus.cohort.screening.bookkeeping import without_bookkeeping
 from decursus.cohort.screening.outliers import check_outliers
 from decursus.cohort.screening.pooling import check_not_pooled
+from decursus.cohort.screening.redundancy import without_redundant
 from decursus.cohort.screening.suspicions import with_suspicions
 from decursus.cohort.visits.long import Long, find_long, names_in
 from decursus.cohort.visits.markers import default_markers
@@ -157,6 +158,8 @@ def read_cohort(
         notes += reasons
     check_not_pooled(cohort, rows, read if from_file and markers is not None else None)
     check_outliers(cohort, rows)
+    cohort, reasons = without_redundant(cohort)
+    notes += reasons
     check_markers_vary(cohort)
     cohort = with_suspicions(cohort, rows, declarable=True)
     if len(unseen := np.delete(cohort.ids, cohort.subject)):

@@ -1,7 +1,6 @@
 """Columns of numbers that describe the study rather than the disease, and so are no markers."""
 
 from collections import defaultdict
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 
 from decursus.base.errors import InputError, listed
 from decursus.base.notes import Note
-from decursus.cohort.cohort import Cohort, in_canonical_order
+from decursus.cohort.cohort import Cohort
 from decursus.cohort.columns import has_word
 from decursus.cohort.layout import DAYS_IN
 
@@ -47,11 +46,8 @@ def without_bookkeeping(cohort: Cohort) -> tuple[Cohort, list[Note]]:
             f"There are no markers, only columns that seem to keep the books: {reasons}. Check the "
             "subject and time columns, or name the markers with markers=[...] (--markers)."
         )
-    kept = np.isin(cohort.markers, names, invert=True)
-    values, censored = cohort.values[:, kept], cohort.censored[:, kept]
-    cohort = replace(cohort, layout=layout.without_markers(names), values=values, censored=censored)
     remedy = "Name a column in markers= (--markers) to model it."
-    return in_canonical_order(cohort), [
+    return cohort.without_markers(names), [
         Note(t"Left out {listed(each):public}, as {kind:public}. {remedy:public}")
         for kind, each in kinds.items()
     ]
