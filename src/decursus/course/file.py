@@ -51,6 +51,7 @@ class Shared(Header):
     span: Matrix
     parameters: dict[str, float | Vector | Matrix | list[Matrix]]
     covariance_root: Matrix
+    monte_carlo_root: Matrix | None = None
     ensemble: Ensemble | None = None
 
 
@@ -72,6 +73,7 @@ def write(path: str | PathLike, fitted: Fitted, record: Record | None) -> None:
         span=fitted.span.tolist(),
         parameters={name: value.tolist() for name, value in fitted.theta.items()},
         covariance_root=fitted.root.tolist(),
+        monte_carlo_root=None if fitted.monte_carlo is None else fitted.monte_carlo.tolist(),
         ensemble=fitted.ensemble,
         **{name: np.asarray(entry).tolist() for name, entry in fitted.entries.items()},
     )
@@ -157,6 +159,9 @@ def _assemble(content: Shared) -> Fitted:
     # An imported model has no errors, and nor has one that stopped at a saddle.
     shape = (count, count if any(content.covariance_root) else 0)
     root = checked_array("covariance_root", content.covariance_root, shape)
+    monte_carlo = None
+    if given := content.monte_carlo_root:
+        monte_carlo = checked_array("monte_carlo_root", given, (count, len(given[0])))
     if content.ensemble:
         check_ensemble(content.ensemble, frame)
     return Fitted(
@@ -164,6 +169,7 @@ def _assemble(content: Shared) -> Fitted:
         theta,
         root,
         content.ensemble,
+        monte_carlo,
         options=options,
         frame=frame,
         span=span,

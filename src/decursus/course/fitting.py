@@ -57,6 +57,7 @@ def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
         layout,
         solution.theta,
         errors.root,
+        monte_carlo=errors.monte_carlo,
         options=setting.options,
         frame=frame,
         span=span,

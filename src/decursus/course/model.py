@@ -15,7 +15,7 @@ from decursus.course import file
 from decursus.course.core.fitted import Doubt, Fitted, Record
 from decursus.course.predict import forecast, plausibility, simulation, subjects
 from decursus.course.results import notebook, summary
-from decursus.course.results.parameters import effect_table, parameter_table
+from decursus.course.results.parameters import effect_table, with_monte_carlo
 from decursus.geometry.pushforward import Pushforward
 
 type Table = pd.DataFrame | str | PathLike
@@ -70,8 +70,8 @@ class Model:
 
     @property
     def parameters(self) -> pd.DataFrame:
-        """Estimate, standard error, 95% interval and unit of each parameter."""
-        return parameter_table(self.fitted)
+        """Estimate, standard error, 95% interval, unit and Monte Carlo error of each parameter."""
+        return with_monte_carlo(self.fitted)
 
     @property
     def effects(self) -> pd.DataFrame:

@@ -26,13 +26,15 @@ class Uncertainty(NamedTuple):
     """The covariance is `root @ root.T`.
 
     `dimension` counts the parameters that the data determine, so a shrunken one counts less.
-    At a `saddle` there is no covariance, and `root` has no columns.
+    At a `saddle` there is no covariance, and `root` has no columns. `monte_carlo` is such a root
+    for the distance from the optimum: the iterates' scatter, and the Newton step that is left.
     """
 
     root: np.ndarray
     dimension: float
     samplers: list[Sampler]
     saddle: bool
+    monte_carlo: np.ndarray
 
 
 def uncertainty(solution: Solution) -> Uncertainty:
@@ -58,7 +60,10 @@ def uncertainty(solution: Solution) -> Uncertainty:
     root = np.hstack([root @ axes / np.sqrt(np.maximum(np.abs(values), FLAT)), rest])
     shrinkage = np.sum(root * (problem.precision @ root))
     dimension = len(root) - len(problem.invariances(theta)) - shrinkage
-    return Uncertainty(root[:, :0] if saddle else root, float(dimension), samplers, saddle)
+    monte_carlo = np.column_stack([solution.scatter, root @ (root.T @ solution.gradient)])
+    return Uncertainty(
+        root[:, :0] if saddle else root, float(dimension), samplers, saddle, monte_carlo
+    )
 
 
 def _is_saddle(solution: Solution, axis: np.ndarray, information: float) -> bool:

@@ -20,20 +20,24 @@ STEADY = 24  # iterations at the full gain
 DECAY_FROM, DECAY = 40, 1.3
 RESPONSE, RECOVERY = 0.3, 0.04  # of the log gain: to the cosine between steps, and in any case
 EARLIEST, CHECK_EVERY = 19, 4  # iterations: a shorter average would settle by chance
-# The log-likelihood that may be left to gain: in all, for each parameter, and in a flat valley.
-SLACK, SLACK_EACH, SLACK_VALLEY = 0.1, 0.004, 0.25
+# The log-likelihood that may be left to gain, in all and for each parameter. In a flat valley that
+# is underrated, and by more with more parameters.
+SLACK, VALLEY_SLACK = (0.1, 0.004), (0.4, 0.001)
 # Beyond so many subjects, each adds this much for a shrunken parameter. An iteration is then dear,
 # and a learned curve need not be pinned down finer than anyone could see.
 LARGE, SLACK_LARGE = 2000, 5e-5
 VALUES_A_NAT = 20  # if a subject's law changes faster than that, their chains are left behind
 REACH = 0.15  # the longest step, as a share of a parameter's scale
-TUNING = 24  # iterations during which the strength of the prior may change
+SHARED = 0.05  # of the strongest damping, which all get, since they have to move together
+TUNING = 48  # iterations during which the strength of the prior may change, to near the optimum
+MOST_LATE = 80  # iterates in the average: a longer one would cut the corners of a bending valley
+BATCHES = 4  # of the late iterates, whose means show the Monte Carlo error
 
 
 class Solution(NamedTuple):
     """The estimate, the iterates that led to it, and the chains where they stand.
 
-    `problem` has the prior as the fit left it.
+    `problem` has the prior as the fit left it. `gradient` is the mean of the late ones.
     """
 
     problem: Problem
@@ -42,6 +46,14 @@ class Solution(NamedTuple):
     curvature: np.ndarray
     settled: bool
     samplers: list[Sampler]
+    gradient: np.ndarray
+
+    @property
+    def scatter(self) -> np.ndarray:
+        """A root of the covariance of the estimate under other random numbers, by batch means."""
+        late = _late(list(self.trace))
+        means = np.array([x.mean(axis=0) for x in np.array_split(late, min(BATCHES, len(late)))])
+        return (means - means.mean(axis=0)).T / np.sqrt(max(1, len(means) - 1))
 
 
 def maximise(
@@ -92,18 +104,19 @@ def maximise(
     estimate = _late(iterates).mean(axis=0)
     theta = unflatten(estimate, start)
     samplers = advance(model, theta, samplers, SAMPLING, estimate - iterates[-1])
-    return Solution(problem, theta, np.array(iterates), curvature.matrix, settled, samplers)
+    left = _late(gradients).mean(axis=0)
+    return Solution(problem, theta, np.array(iterates), curvature.matrix, settled, samplers, left)
 
 
 def _late(history: list[np.ndarray]) -> np.ndarray:
-    return np.array(history[-max(1, 2 * len(history) // 5) :])
+    return np.array(history[-np.clip(2 * len(history) // 5, 1, MOST_LATE) :])
 
 
 def _tolerance(problem: Problem) -> float:
     """In log-likelihood."""
-    count = len(problem.centre)
-    valley = SLACK_VALLEY + SLACK_LARGE * (count - problem.free) * max(0, problem.size - LARGE)
-    return SLACK + SLACK_EACH * count + (valley if problem.shrunk else 0)
+    count, (overall, each) = len(problem.centre), VALLEY_SLACK if problem.shrunk else SLACK
+    large = SLACK_LARGE * (count - problem.free) * max(0, problem.size - LARGE)
+    return overall + each * count + large
 
 
 def _shortfall(
@@ -130,12 +143,14 @@ def _next_gain(gain: float, gradient: np.ndarray, step: np.ndarray, metric: np.n
 
 
 def _bounded_step(metric: np.ndarray, push: np.ndarray, problem: Problem) -> np.ndarray:
-    """A Newton step, damped so that a weakly determined direction cannot hold up the others."""
-    weights, damping = problem.scale**-2.0, 0.0
+    """A Newton step, in which mainly those parameters are damped that would go too far."""
+    weights, damping = problem.scale**-2.0, np.zeros(len(push))
     while True:
-        step = np.linalg.solve(metric + np.diag(damping * weights), push)
-        if not np.max(step**2 * weights) > REACH**2:
+        step = np.linalg.solve(
+            metric + np.diag(damping.clip(SHARED * damping.max()) * weights), push
+        )
+        if not (too_far := step**2 * weights > REACH**2).any():
             values = max(column.size for column in problem.subjects.visits.values())
             nats = max(problem.size, values / VALUES_A_NAT)
             return step / np.sqrt(max(1.0, step @ metric @ step / nats))
-        damping = max(1.0, 3 * damping)
+        damping = np.where(too_far, np.maximum(1.0, 3 * damping), damping)

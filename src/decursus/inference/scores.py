@@ -3,10 +3,12 @@
 Fisher's identity makes it the posterior mean of s = ∇_θ log p(y, z). Where the data pin a subject
 down, s varies far more within a posterior than between subjects. But g = ∇_z log p(y, z) has
 posterior mean 0, so the regression of s on g can be taken off for free, and with it nearly all
-that noise. The same regression tells how a posterior moves when θ does.
+that noise. The same regression tells how a posterior moves when θ does. Stein's identity
+gives quadratic terms with mean 0 too, which take off two thirds of what is left.
 """
 
 from copy import deepcopy
+from math import comb
 from typing import NamedTuple
 
 import jax
@@ -16,22 +18,35 @@ from decursus.inference.blocks import Batch, in_parallel, split
 from decursus.inference.density import Density, Packed, Parameters, Subjects, flatten, pack
 from decursus.inference.mcmc import Chains, adapt, gradients, locate, sweep
 
+MOST_QUADRATIC = 30_000_000  # coefficients in all, beyond which a fit does with the linear ones
+
+
+class Regression(NamedTuple):
+    """For each subject, the coefficients of −s on some terms, and the terms' running covariance."""
+
+    coefficients: np.ndarray
+    covariance: np.ndarray
+
 
 class Sampler(NamedTuple):
     """The state of one block's chains. Its own random stream makes threads reproducible.
 
-    When the parameters move by a step, a subject's posterior moves by `response @ step`.
-    `covariance` is the running covariance of g. `lost` is the share of gradients that overflowed.
+    `lost` is the share of gradients that overflowed.
     """
 
     batch: Batch
     rng: np.random.Generator
     chains: Chains
-    response: np.ndarray
-    covariance: np.ndarray
+    linear: Regression
+    quadratic: Regression | None = None
     scores: np.ndarray = np.empty(0)
     acceptance: np.ndarray = np.empty(0)
     lost: np.ndarray = np.empty(0)
+
+    @property
+    def response(self) -> np.ndarray:
+        """When the parameters move by a step, a subject's posterior moves by `response @ step`."""
+        return self.linear.coefficients
 
     def following(self, step: np.ndarray) -> Chains:
         """The chains, moved as their posteriors are by a step of the parameters."""
@@ -68,14 +83,14 @@ def measure_response(
 ) -> np.ndarray:
     """How each posterior moves with the parameters, from some sets of draws."""
     s, g, _ = zip(*(gradients(model, packed, batch.block, z) for z in draws), strict=True)
-    return _regress(None, np.concatenate(s, axis=-1), np.concatenate(g, axis=-1), 1.0)[0]
+    return _regress(None, np.concatenate(s, axis=-1), np.concatenate(g, axis=-1), 1.0).coefficients
 
 
 def _fresh(
     model: Density, packed: Packed, batch: Batch, rng: np.random.Generator, chains: Chains
 ) -> Sampler:
     s, g, _ = gradients(model, packed, batch.block, chains.z)
-    return Sampler(batch, rng, chains, *_regress(None, s, g, 1.0))
+    return Sampler(batch, rng, chains, _regress(None, s, g, 1.0))
 
 
 def advance(
@@ -92,16 +107,26 @@ def advance(
     moved = np.zeros(len(flatten(theta))) if step is None else step
     model, packed = jax.device_put(model), pack(theta)
 
+    subjects, effects, parameters = samplers[0].response.shape
+    second_order = len(samplers) * subjects * comb(effects + 1, 2) * parameters <= MOST_QUADRATIC
+
     def renew(k: int) -> None:
         sampler = samplers[k]
         block, filled = sampler.batch.block, len(sampler.batch.members)
         chains, acceptance = sweep(model, packed, block, sampler.following(moved), sampler.rng)
         s, g, lost = gradients(model, packed, block, chains.z)
-        # The regression is the earlier one, so that it is independent of these draws.
-        scores = chain_mean(s) + sampler.response.mT @ chain_mean(g)
-        results = (*_regress(sampler, s, g, rate), scores[:filled, :, 0], acceptance[:filled])
+        # The regressions are the earlier ones, so that they are independent of these draws.
+        left, quadratic = s + sampler.response.mT @ g, None
+        scores = chain_mean(left)
+        if second_order:
+            terms = _stein_terms(chains, g)
+            past = sampler.quadratic or _untaught(terms, s)
+            scores += past.coefficients.mT @ chain_mean(terms)
+            quadratic = _regress(past, left, terms, rate)
+        regressions = _regress(sampler.linear, s, g, rate), quadratic
+        results = (x[:filled] for x in (scores[..., 0], acceptance, lost))
         samplers[k] = Sampler(
-            sampler.batch, sampler.rng, adapt(chains, rate), *results, lost[:filled]
+            sampler.batch, sampler.rng, adapt(chains, rate), *regressions, *results
         )
 
     in_parallel(renew, range(len(samplers)))
@@ -127,18 +152,30 @@ def chain_mean(x: np.ndarray) -> np.ndarray:
     return x @ np.full((x.shape[-1], 1), 1 / x.shape[-1], x.dtype)
 
 
-def _regress(
-    past: Sampler | None, s: np.ndarray, g: np.ndarray, rate: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The response and the covariance: recursive least squares of −s on g, forgetting at `rate`."""
+def _stein_terms(chains: Chains, g: np.ndarray) -> np.ndarray:
+    """∂(u_i u_j p)/p for whitened effects u, (subjects, pairs, chains), with posterior mean 0."""
+    u, slope = chains.u.astype(np.float32), (chains.factor.mT @ g).astype(np.float32)
+    i, j = np.triu_indices(u.shape[1])
+    return slope[:, i] * u[:, j] + slope[:, j] * u[:, i] + np.float32(2) * (i == j)[:, None]
+
+
+def _untaught(terms: np.ndarray, s: np.ndarray) -> Regression:
+    """One sweep has fewer draws than there are terms, so they start from a Gaussian's variance."""
+    subjects, count, chains = terms.shape
+    return Regression(
+        np.zeros((subjects, count, s.shape[1]), np.float32), 4 * chains * np.eye(count)
+    )
+
+
+def _regress(past: Regression | None, s: np.ndarray, g: np.ndarray, rate: float) -> Regression:
+    """Recursive least squares of −s on g, forgetting at `rate`."""
     g = g - chain_mean(g)
     covariance = rate * (g.astype(np.float64) @ g.mT) + (
         (1 - rate) * past.covariance if past else 0
     )
     ridge = np.eye(g.shape[1]) * (1e-9 * covariance + 1e-12)
-    gain = (rate * np.linalg.inv(covariance + ridge) @ g).astype(np.float32)
+    gain = (rate * np.linalg.solve(covariance + ridge, g)).astype(np.float32)
     gain -= chain_mean(gain)  # exactly, since the mean of s can be large
-    response = -gain @ s.mT
     if past is None:
-        return response, covariance
-    return past.response + (response - gain @ g.mT @ past.response), covariance
+        return Regression(-gain @ s.mT, covariance)
+    return Regression(past.coefficients - gain @ (s.mT + g.mT @ past.coefficients), covariance)

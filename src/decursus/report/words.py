@@ -61,7 +61,7 @@ def parameter_groups(table: pd.DataFrame, p: pd.Series) -> list[tuple[str, list[
     """The rows of `model.parameters`, under what they mean."""
     groups: list[tuple[str, list[tuple]]] = []
     unexplained = dict(MEANINGS)
-    for name, estimate, se, lower, upper, unit in table.itertuples():
+    for name, estimate, se, lower, upper, unit, _ in table.itertuples():
         if meaning := unexplained.pop(name.partition("[")[0], None):
             groups.append((meaning, []))
         interval = f"{number(lower, se)} to {number(upper, se)}" if np.isfinite(se) else "–"

@@ -72,13 +72,15 @@ class Record(BaseModel):
 class Fitted(Setting):
     """All that a forecast needs. Marker axes follow the order of `frame.markers`.
 
-    The covariance of the flattened parameters is `root @ root.T`.
+    The covariance of the flattened parameters is `root @ root.T`, and `monte_carlo` is such a root
+    for their Monte Carlo error.
     """
 
     layout: Layout
     theta: Arrays
     root: np.ndarray
     ensemble: Ensemble | None = None
+    monte_carlo: np.ndarray | None = None
 
     @cached_property
     def course(self) -> Course:

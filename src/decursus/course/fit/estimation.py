@@ -13,6 +13,7 @@ from decursus.course.fit import bending, selection
 from decursus.course.fit.priors import first_guess, pose
 from decursus.course.fit.start import likely_sources, table_moments
 from decursus.course.parts import SWITCHED
+from decursus.course.parts.kinds import Lasting, of_kind
 from decursus.course.parts.records import Moments
 from decursus.course.setting.frame import Setting
 from decursus.inference.density import Subjects, flatten
@@ -49,6 +50,9 @@ def estimate(asked: Setting, subjects: Subjects) -> tuple[Setting, Solution, flo
 
 def _choose_sources(asked: Setting, subjects: Subjects) -> _Pilot:
     likely, most = likely_sources(subjects, asked.options.curve), asked.options.iterations
+    if of_kind(assemble(asked).parts, Lasting):
+        # More would only trade places with the markers' own levels, along a flat valley.
+        likely = min(likely, len(asked.frame.markers) // 2)
     brief = {"iterations": min(SCOUTING, most)} if likely > FEW_SOURCES else {}
     pilot = _pilot(asked.but(sources=likely, **brief), subjects)
     needed = selection.needed_sources(assemble(pilot.setting), pilot.solution)

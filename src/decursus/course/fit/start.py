@@ -3,7 +3,10 @@
 import numpy as np
 
 from decursus.cohort.markers.trends import subject_means, within_subjects
+from decursus.course.core.assembly import assemble
 from decursus.course.fit.presets import MOST_CHOSEN
+from decursus.course.parts.kinds import Lasting, of_kind
+from decursus.course.parts.line import TYPICAL_SLOPE
 from decursus.course.parts.plain import PlainCurve
 from decursus.course.parts.records import Moments
 from decursus.course.setting.frame import Setting
@@ -56,8 +59,30 @@ def table_moments(setting: Setting, subjects: Subjects) -> Moments:
     """The speeds come from regression within subjects."""
     frame, x = setting.frame, _on_line(subjects, setting.options.curve)
     noise, sources = _scatter(subjects, seen_values(subjects)), setting.options.sources or 0
-    found = moments(subjects, x, _speeds(subjects, x), noise, sources, frame.recruitment)
-    return found._replace(spacing=frame.design.spacing / frame.clock.unit)
+    speeds, own = _speeds(subjects, x), np.zeros(len(noise))
+    if of_kind(assemble(setting).parts, Lasting):
+        x, own = _without_levels(subjects, x, speeds)
+    found = moments(subjects, x, speeds, noise, sources, frame.recruitment)
+    return found._replace(own=TYPICAL_SLOPE * own, spacing=frame.design.spacing / frame.clock.unit)
+
+
+def _without_levels(
+    subjects: Subjects, x: np.ndarray, speeds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The values less a guess at subjects' own levels, and the SD of those.
+
+    As in factor analysis, a level is what the other markers cannot tell of a subject's mean. With
+    few markers to go by, a part of that is left to timing.
+    """
+    means = intercepts(subjects, x, speeds)
+    means, markers = np.nan_to_num(means - np.nanmean(means, axis=0)), x.shape[1]
+    covariance = means.T @ means / len(means)
+    ridge = (np.diag(covariance) + 1e-9) * markers / len(means)  # for subjects who are too few
+    precision = np.linalg.inv(covariance + np.diag(ridge))
+    unique, share = means @ precision / np.diag(precision), markers / (markers + 1)
+    noise = _scatter(subjects, x) ** 2 / subjects.counts.mean()
+    own = np.sqrt(share * (unique.var(axis=0) - noise).clip(0))
+    return x - (1 - np.sqrt(1 - share)) * unique[subjects.owner], own
 
 
 def moments(

@@ -13,7 +13,7 @@ from decursus.course.parts.kinds import Lasting, part
 from decursus.course.parts.records import Moments, Parameter
 from decursus.course.parts.rows import Estimates, Quantity
 
-FIRST_LEVEL = 0.5  # of the noise: slight, but where the gradient has not yet vanished
+SLIGHT = 0.5  # of the noise, where the gradient has not yet vanished
 
 
 @part
@@ -27,7 +27,9 @@ class Level(Lasting):
     }
 
     def parameters(self, moments: Moments) -> dict[str, Parameter]:
-        return {"log_level_sd": Parameter(np.log(FIRST_LEVEL * moments.noise), sd=2)}
+        slight = SLIGHT * moments.noise
+        start = np.log(np.maximum(slight, moments.own))
+        return {"log_level_sd": Parameter(start, sd=2, mean=np.log(slight))}
 
     def weights(self, theta: Arrays) -> Arrays:
         return {"level_sd": namespace(theta["log_level_sd"]).exp(theta["log_level_sd"])}

@@ -19,6 +19,7 @@ class Moments(NamedTuple):
     """Rough estimates from the data, for a fit to start from. They also give each part its sizes.
 
     `spacing` is the usual time between visits, and `reach` the size of the course's coordinates.
+    `own` is the SD of the differences between subjects that no other marker shares.
     """
 
     level: np.ndarray
@@ -29,6 +30,7 @@ class Moments(NamedTuple):
     noise: np.ndarray
     spacing: float = 1.0
     reach: float = 1.0
+    own: Tensor = 0.0
 
 
 class Parameter(NamedTuple):
@@ -39,7 +41,7 @@ class Parameter(NamedTuple):
 
     start: Tensor
     sd: float = VAGUE
-    mean: float | None = None
+    mean: Tensor = None
     ridge: np.ndarray | None = None
     logged: bool = True  # a logarithm or the like, so that a large value means a damaged file
 

@@ -23,6 +23,13 @@ def parameter_table(fitted: Fitted) -> pd.DataFrame:
     return tabulate(_rows(fitted, fitted.course.parts, perturbed(fitted.theta, fitted.root)))
 
 
+def with_monte_carlo(fitted: Fitted) -> pd.DataFrame:
+    """That table, and how far each estimate may be from the optimum. Older models do not know."""
+    root = fitted.root[:, :0] if fitted.monte_carlo is None else fitted.monte_carlo
+    errors = tabulate(_rows(fitted, fitted.course.parts, perturbed(fitted.theta, root))).se
+    return parameter_table(fitted).assign(mc_error=errors)
+
+
 def effect_table(fitted: Fitted) -> pd.DataFrame:
     """The covariates' rows of that table, with Wald tests. No effect on a ratio is a ratio of 1."""
     parts = [part for part in fitted.course.parts if part.tested]
