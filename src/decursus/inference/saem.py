@@ -1,5 +1,6 @@
 """MCMC-SAEM with Fisher-scoring steps, which stops by itself."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ VALUES_A_NAT = 20  # if a subject's law changes faster than that, their chains a
 REACH = 0.15  # the longest step, as a share of a parameter's scale
 SHARED = 0.05  # of the strongest damping, which all get, since they have to move together
 TUNING = 48  # iterations during which the strength of the prior may change, to near the optimum
+STEEP = 60  # iterations, after which a fit is mostly within a few log-likelihood units
 MOST_LATE = 80  # iterates in the average: a longer one would cut the corners of a bending valley
 BATCHES = 4  # of the late iterates, whose means show the Monte Carlo error
 
@@ -63,10 +65,12 @@ def maximise(
     *,
     iterations: int,
     after: list[Sampler] | None = None,
+    futile: Callable[[Solution], bool] | None = None,
 ) -> Solution:
     """Climb the penalised marginal likelihood, and average the late iterates.
 
-    `after` gives chains from an earlier fit of the same subjects.
+    `after` gives chains from an earlier fit of the same subjects. `futile` is asked once, when the
+    steep part of the climb is over, whether to give up there.
     """
     theta, vector, model = start, flatten(start), problem.model
     subjects = problem.subjects
@@ -90,6 +94,12 @@ def maximise(
             gradients.append(gradient)
             curvature = update(curvature, problem, theta, samplers, iterates)
             metric = curvature.matrix
+            if futile and iteration == STEEP:
+                early = Solution(
+                    problem, theta, np.array(iterates), metric, False, samplers, gradient
+                )
+                if futile(early):
+                    return early
             if iteration >= earliest and (iteration + 1) % CHECK_EVERY == 0:
                 settled = _shortfall(iterates, gradients, curvature) < _tolerance(problem)
                 if settled:
@@ -146,9 +156,8 @@ def _bounded_step(metric: np.ndarray, push: np.ndarray, problem: Problem) -> np.
     """A Newton step, in which mainly those parameters are damped that would go too far."""
     weights, damping = problem.scale**-2.0, np.zeros(len(push))
     while True:
-        step = np.linalg.solve(
-            metric + np.diag(damping.clip(SHARED * damping.max()) * weights), push
-        )
+        ridge = damping.clip(SHARED * damping.max()) * weights
+        step = np.linalg.solve(metric + np.diag(ridge), push)
         if not (too_far := step**2 * weights > REACH**2).any():
             values = max(column.size for column in problem.subjects.visits.values())
             nats = max(problem.size, values / VALUES_A_NAT)

@@ -3,11 +3,13 @@
 A choice never draws on the fit's own random numbers, so the resolved options repeat the fit.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from decursus.course.core.assembly import assemble
+from decursus.course.core.density import Course
 from decursus.course.file import check_parameters
 from decursus.course.fit import bending, selection
 from decursus.course.fit.priors import first_guess, pose
@@ -19,9 +21,6 @@ from decursus.course.setting.frame import Setting
 from decursus.inference.density import Subjects, flatten
 from decursus.inference.pilot import pilot_sample, with_everyone
 from decursus.inference.saem import Solution, maximise
-
-# More sources than a few are often spare, and then settle slowly, so a short run judges them.
-FEW_SOURCES, SCOUTING = 3, 40
 
 
 class _Pilot(NamedTuple):
@@ -49,17 +48,23 @@ def estimate(asked: Setting, subjects: Subjects) -> tuple[Setting, Solution, flo
 
 
 def _choose_sources(asked: Setting, subjects: Subjects) -> _Pilot:
-    likely, most = likely_sources(subjects, asked.options.curve), asked.options.iterations
+    """A spare source settles slowly, so the fit is judged on its way as well as at its end."""
+    likely = likely_sources(subjects, asked.options.curve)
     if of_kind(assemble(asked).parts, Lasting):
         # More would only trade places with the markers' own levels, along a flat valley.
         likely = min(likely, len(asked.frame.markers) // 2)
-    brief = {"iterations": min(SCOUTING, most)} if likely > FEW_SOURCES else {}
-    pilot = _pilot(asked.but(sources=likely, **brief), subjects)
-    needed = selection.needed_sources(assemble(pilot.setting), pilot.solution)
-    return pilot if needed == likely and not brief else _pilot(asked.but(sources=needed), subjects)
+
+    def needed(solution: Solution) -> int:
+        return selection.needed_sources(cast(Course, solution.problem.model), solution)
+
+    pilot = _pilot(asked.but(sources=likely), subjects, lambda early: needed(early) < likely)
+    count = needed(pilot.solution)
+    return pilot if count == likely else _pilot(asked.but(sources=count), subjects)
 
 
-def _pilot(asked: Setting, subjects: Subjects) -> _Pilot:
+def _pilot(
+    asked: Setting, subjects: Subjects, futile: Callable[[Solution], bool] | None = None
+) -> _Pilot:
     later = {switch: False for switch, part in SWITCHED.items() if part.on_trial}
     setting, options = asked.but(layers=0, **later), asked.options
     course, moments = assemble(setting), table_moments(setting, subjects)
@@ -70,7 +75,7 @@ def _pilot(asked: Setting, subjects: Subjects) -> _Pilot:
         z, _ = course.guess(start, subjects.traits)
         bending.control_points(options, subjects, bending.points(course.given(start), subjects, z))
     problem = pose(course, pilot_sample(subjects, rng), moments)
-    solution = maximise(problem, start, rng, iterations=options.iterations)
+    solution = maximise(problem, start, rng, iterations=options.iterations, futile=futile)
     return _Pilot(setting, subjects, moments, solution, rng)
 
 
