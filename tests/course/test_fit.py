@@ -138,3 +138,16 @@ def test_intervals_for_parameters_cover():
         covered.append((found.lower < truth) & (truth < found.upper))
     print(np.mean(covered, axis=0))
     assert np.mean(covered, axis=0).min() >= 0.9
+
+
+def test_the_monte_carlo_error_is_about_the_scatter_between_seeds(table, model):
+    fits = [dc.fit(read(table), **model.options | {"seed": k}).parameters for k in range(8)]
+    rows = pd.concat(fits).groupby(level=0)
+    assert 0.3 < (rows.estimate.std() / rows.mc_error.median()).median() < 1.5
+    assert "Another seed" not in model.summary()
+
+
+def test_a_fit_that_was_cut_short_says_how_far_off_it_may_be(table, model):
+    short = dc.fit(read(table), **model.options | {"iterations": 6})
+    assert not short.converged and "Another seed could move" in short.summary()
+    assert (short.parameters.mc_error / model.parameters.mc_error).median() > 3

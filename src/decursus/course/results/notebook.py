@@ -4,14 +4,14 @@ from html import escape
 
 from decursus.course.core.fitted import Fitted, Record
 from decursus.course.results import summary
-from decursus.course.results.parameters import parameter_table
+from decursus.course.results.parameters import with_monte_carlo
 
 SHORT = 30  # rows, which fit a screen
 
 
 def as_html(fitted: Fitted, record: Record | None) -> str:
     """The description and the verdict, with the parameters folded beneath them."""
-    table = parameter_table(fitted)
+    table = with_monte_carlo(fitted)
     title, *facts = map(escape, summary.describe(fitted, record))
     colour = "gray" if record is None else "firebrick" if record.doubts else "seagreen"
     rows = table.rename_axis(None).to_html(float_format="{:.4g}".format, na_rep="–", border=0)

@@ -5,10 +5,11 @@ import textwrap
 import numpy as np
 import pandas as pd
 
+from decursus.base.errors import listed
 from decursus.course.core.ensemble import Skill
 from decursus.course.core.fitted import Fitted, Record
 from decursus.course.parts import PARTS
-from decursus.course.results.parameters import effect_table, parameter_table
+from decursus.course.results.parameters import effect_table, with_monte_carlo
 
 MEANINGS = {name: meaning for part in PARTS for name, meaning in part.meanings.items()}
 SKILL = (
@@ -16,11 +17,12 @@ SKILL = (
     "error, and that of repeating the last value."
 )
 MOST_SKILLS = 12
+IMPRECISE = 0.5  # of a standard error: so much Monte Carlo error widens an interval by an eighth
 
 
 def summary(fitted: Fitted, record: Record | None) -> str:
     """The model, the verdict, the parameters and how to read them."""
-    table = parameter_table(fitted)
+    table = with_monte_carlo(fitted)
     head = [*describe(fitted, record), "", *verdict(record)]
     paragraphs = [
         *head,
@@ -84,7 +86,7 @@ def verdict(record: Record | None) -> list[str]:
 
 
 def reading(fitted: Fitted, table: pd.DataFrame) -> list[str]:
-    """What onset and pace mean in this model."""
+    """What onset and pace mean in this model, and which estimates to handle with care."""
     estimate = table["estimate"]
     values = [f"{name} {estimate[f'at_onset[{name}]']:.3g}" for name in fitted.markers[:8]]
     reach = np.exp(1.645 * estimate["log_pace_sd"])
@@ -97,6 +99,11 @@ def reading(fitted: Fitted, table: pd.DataFrame) -> list[str]:
         lines.append(
             "That reference point is only weakly identified. To compare onsets between fits, "
             "anchor it at a value of one marker with onset_at."
+        )
+    if imprecise := list(table.index[table.mc_error > IMPRECISE * table.se]):
+        lines.append(
+            f"Another seed could move {listed(imprecise)} by over half a standard error. Allow for "
+            "the column mc_error of the parameters."
         )
     return lines
 
@@ -131,7 +138,7 @@ def _table(table: pd.DataFrame, p: pd.Series) -> list[str]:
     width = max(map(len, table.index))
     lines = [f"  {'':{width}}  {'estimate':>10} {'SE':>10}  {'95% interval':^23}  unit"]
     unexplained = dict(MEANINGS)
-    for name, (estimate, se, lower, upper, unit) in table.iterrows():
+    for name, (estimate, se, lower, upper, unit, _) in table.iterrows():
         if meaning := unexplained.pop(name.partition("[")[0], None):
             lines.append(meaning)
         test = f", p = {p[name]:.2g}" if name in p else ""
