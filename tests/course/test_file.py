@@ -42,6 +42,15 @@ def test_a_truncated_file_is_called_damaged(saved, tmp_path, share):
         dc.load(tmp_path / "cut.json")
 
 
+@pytest.mark.parametrize(("part", "key"), [("clock", "centre"), ("design", "entry_sd")])
+def test_an_absurd_time_is_refused(saved, tmp_path, part, key):
+    content = json.loads(saved.read_text())
+    content["frame"][part][key] = 1e300
+    (tmp_path / "far.json").write_text(json.dumps(content))
+    with pytest.raises(dc.InputError, match="time has the wrong size, or an absurd value"):
+        dc.load(tmp_path / "far.json")
+
+
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(st.data())
 def test_any_changed_entry_loads_a_usable_model_or_is_refused(saved, data):

@@ -138,6 +138,9 @@ def _assemble(content: Shared) -> Fitted:
     options, frame, size = content.options, content.frame, len(content.layout.markers)
     if not sorted(content.layout.markers) == frame.markers == sorted(frame.supports):
         raise ValueError("scales, supports and layout name different markers")
+    design, clock = frame.design, frame.clock
+    lengths = [design.entry_sd, design.time_sd, design.spacing, design.usual_follow_up]
+    checked_array("time", np.divide([design.entry_mean - clock.centre, *lengths], clock.unit), (5,))
     if frame.covariates.formula:
         factors(frame.covariates.formula, content.layout.covariates)
     check_names(options, content.layout.markers)

@@ -57,7 +57,8 @@ def uncertainty(solution: Solution) -> Uncertainty:
         information += observed_information(problem.model, theta, samplers, root) / rounds
     values, axes = np.linalg.eigh(information)
     saddle = _is_saddle(solution, root @ axes[:, 0], values[0])
-    root = np.hstack([root @ axes / np.sqrt(np.maximum(np.abs(values), FLAT)), rest])
+    # Turned back, since rounding turns axes of like information, and with them a forecast's draws.
+    root = np.hstack([root @ axes / np.sqrt(np.maximum(np.abs(values), FLAT)) @ axes.T, rest])
     shrinkage = np.sum(root * (problem.precision @ root))
     dimension = len(root) - len(problem.invariances(theta)) - shrinkage
     monte_carlo = np.column_stack([solution.scatter, root @ (root.T @ solution.gradient)])

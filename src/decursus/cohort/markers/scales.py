@@ -3,7 +3,7 @@
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from scipy.special import boxcox1p, inv_boxcox1p
 
 type Family = Literal["affine", "box-cox", "yeo-johnson"]
@@ -26,7 +26,7 @@ class Scale(BaseModel):
     start: float = 0.0
     end: float = 1.0
     family: Family = "affine"
-    power: float = 1.0
+    power: float = Field(default=1.0, gt=-100, lt=100)
     centre: float = 0.0
     spread: float = 1.0
     clip: bool = False

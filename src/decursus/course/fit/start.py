@@ -9,7 +9,7 @@ from decursus.course.parts.kinds import Lasting, of_kind
 from decursus.course.parts.line import TYPICAL_SLOPE
 from decursus.course.parts.plain import PlainCurve
 from decursus.course.parts.records import Moments
-from decursus.course.setting.frame import Setting
+from decursus.course.setting.frame import Setting, rounded
 from decursus.inference.density import Subjects
 
 MARGIN = 0.04  # from a logistic curve's asymptotes, near which noise would swamp the logit
@@ -18,6 +18,7 @@ LEAST_VARIANCE = 1e-4  # of a source, since zero loadings are a saddle of the li
 BULK, EXTREME = 2.5, 0.2  # percentiles: one that gross errors do not reach, and the span's end
 LEAST_TREND = 0.03  # as a correlation with time, which keeps the unit of time finite
 SLOWEST = 20  # times slower than the fastest marker, since a log speed cannot start at −∞
+LEAST_GAP = 1e-7  # between visits, in model time: the least that its rounding keeps
 ONSET_SD = (0.05, 20)  # bounds, for cohorts that are all alike or hardly move
 
 
@@ -63,7 +64,8 @@ def table_moments(setting: Setting, subjects: Subjects) -> Moments:
     if of_kind(assemble(setting).parts, Lasting):
         x, own = _without_levels(subjects, x, speeds)
     found = moments(subjects, x, speeds, noise, sources, frame.recruitment)
-    return found._replace(own=TYPICAL_SLOPE * own, spacing=frame.design.spacing / frame.clock.unit)
+    spacing = float(rounded(np.array(frame.design.spacing / frame.clock.unit))) or LEAST_GAP
+    return found._replace(own=TYPICAL_SLOPE * own, spacing=spacing)
 
 
 def _without_levels(

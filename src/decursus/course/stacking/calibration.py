@@ -6,7 +6,7 @@ Both are shrunk by the number of subjects, not of pairs, since a subject's pairs
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from decursus.cohort import Cohort
 from decursus.course.core.ensemble import Widths
@@ -17,6 +17,7 @@ from decursus.course.predict.posterior import quantiles
 LEVEL = 0.9
 TAIL = (1 - LEVEL) / 2
 WEIGHTS = np.linspace(0, 1, 101)
+SHARPNESS = 20  # of a soft minimum, so that rounding cannot tip the choice between two of them
 # Two forecasts that are both sound do best at about equal weights, and the data seldom know better.
 EVEN, WEIGHT_PRIOR = 0.5, 20
 TRUSTED = 20  # subjects, with which the learner gets half of that prior weight
@@ -76,7 +77,7 @@ def _weight(off: np.ndarray, way: np.ndarray, unit: np.ndarray, subjects: int) -
     errors = np.abs(off - WEIGHTS[:, None] * way) @ unit
     prior = EVEN * subjects / (subjects + TRUSTED)
     loss = subjects * errors / (errors[0] + 1e-30) + WEIGHT_PRIOR * (WEIGHTS - prior) ** 2 / 2
-    return float(WEIGHTS[loss.argmin()].round(2))
+    return float((WEIGHTS @ softmax(-SHARPNESS * loss)).round(6))
 
 
 def _log_width(needed: np.ndarray, design: np.ndarray, subjects: int) -> tuple[float, ...]:
