@@ -1,7 +1,6 @@
-"""How far the default's estimates depend on the seed, and whether their intervals cover.
+"""How far the default's estimates depend on the seed.
 
-python benchmarks/seeds.py range DATA [COHORT ...]
-python benchmarks/seeds.py coverage
+python benchmarks/seeds.py DATA [COHORT ...]
 """
 
 import sys
@@ -14,10 +13,7 @@ from forecasts import prepared
 
 import decursus as dc
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from simulated import cohort_table, read
-
-SEEDS, COHORTS = 8, 100
+SEEDS = 8
 JUDGED = r"_sd|^(?:onset|pace|shift)\["  # spreads, and effects of covariates and of entry
 
 
@@ -62,23 +58,6 @@ def ranges(folder: Path, name: str) -> None:
     print(found.sort_values("range / SE").tail().round(2), found.median().round(2), sep="\n")
 
 
-def coverage() -> None:
-    """Cohorts are drawn from a default model that was fitted to a cohort with a covariate."""
-    table = cohort_table(0, 300).assign(x=lambda t: t.ID % 2)
-    table = table.assign(TIME=table.TIME + 2 * table.x)
-    options = {"ensemble": False, "onset_at": {"y0": 0.5}}
-    truth = dc.fit(read(table, covariates="x"), **options)
-    true, held = truth.parameters.estimate.filter(regex=JUDGED), []
-    for seed in range(COHORTS):
-        cohort = read(truth.simulate(like=table, seed=seed), covariates="x")
-        found = dc.fit(cohort, **options).parameters.loc[true.index]
-        held.append(true.between(found.lower, found.upper))
-    print(pd.DataFrame({"true": true, "held": pd.concat(held, axis=1).mean(axis=1)}).round(3))
-
-
 if __name__ == "__main__":
-    if sys.argv[1] == "coverage":
-        coverage()
-    else:
-        for name in sys.argv[3:] or ("paquid", "pbcseq", "uwhvf_global"):
-            ranges(Path(sys.argv[2]), name)
+    for name in sys.argv[2:] or ("paquid", "pbcseq", "uwhvf_global"):
+        ranges(Path(sys.argv[1]), name)
