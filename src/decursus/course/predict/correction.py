@@ -45,10 +45,9 @@ class Outlook(NamedTuple):
 
 
 def corrected(correction: Correction, outlook: Outlook, draws: np.ndarray) -> np.ndarray:
-    """(rows, draws). An interval that had to be widened stays so: time does not make it surer."""
+    """(rows, draws). Widths fade too: far past a floor, a wider interval would turn back."""
     median, way, covariates = outlook.pull(draws)
-    change = correction.widths.at(covariates) - 1
-    factors = 1 + outlook.begun * np.where(change > 0, change, outlook.left * change)
+    factors = 1 + outlook.begun * outlook.left * (correction.widths.at(covariates) - 1)
     below, above, centre = np.array([*factors, median + correction.weight * way], draws.dtype)
     off = draws - median[:, None]
     return centre[:, None] + off * np.where(off < 0, below[:, None], above[:, None])
