@@ -100,8 +100,8 @@ def test_too_large_a_file_is_refused(saved, monkeypatch, limit):
 
 
 def test_a_model_too_large_for_its_file_is_not_fitted(table, monkeypatch):
-    monkeypatch.setattr("decursus.course.file.MOST_PARAMETERS", 5)
-    with pytest.raises(dc.InputError, match="parameters, and the limit is 5"):
+    monkeypatch.setattr("decursus.course.file.MOST_COVARIANCES", 5)
+    with pytest.raises(dc.InputError, match="parameters, whose covariance no model file"):
         dc.fit(read(table), preset="dcm")
 
 

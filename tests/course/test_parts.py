@@ -186,7 +186,7 @@ def test_spare_sources_are_dropped(monkeypatch, sources):
 
 def test_a_large_cohort_ends_where_a_direct_fit_does(monkeypatch, table, model):
     monkeypatch.setattr("decursus.inference.pilot.PILOT", 100)
-    monkeypatch.setattr("decursus.inference.curvature.OPG_BLOCKS", 3)
+    monkeypatch.setattr("decursus.inference.outer.MOST_BLOCKS", 3)
     found, direct = dc.fit(read(table), **model.options).parameters, model.parameters
     assert (abs(found.estimate - direct.estimate) < 0.3 * direct.se).all()
 

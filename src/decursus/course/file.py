@@ -21,8 +21,8 @@ from decursus.course.setting.options import Options
 from decursus.inference.density import flatten
 
 VERSION = 2
-MOST_PARAMETERS = 5800  # their covariance is most of the file
-MOST_ENTRIES = MOST_PARAMETERS**2 + 2_000_000
+MOST_COVARIANCES = 34_000_000  # entries of the covariance's root, which is most of the file
+MOST_ENTRIES = MOST_COVARIANCES + 6_000_000
 MOST_BYTES = 900_000_000
 
 ABSURD_LOG = 40  # its exponential, squared, would overflow single precision
@@ -118,12 +118,12 @@ def read_bytes(path: Path) -> bytes:
     return text
 
 
-def check_parameters(count: int) -> None:
+def check_covariance(parameters: int, columns: int) -> None:
     """Refuse a model whose file could not be loaded again."""
-    if count > MOST_PARAMETERS:
+    if parameters * columns > MOST_COVARIANCES:
         raise InputError(
-            f"The model would have {count:,} parameters, and the limit is {MOST_PARAMETERS:,}. "
-            "Use fewer markers or sources, or preset='dcm' (--preset)."
+            f"The model would have {parameters:,} parameters, whose covariance no model file can "
+            "hold. Use fewer covariates, markers or sources."
         )
 
 
@@ -132,6 +132,10 @@ def _damaged(path: Path, cause: str) -> InputError:
         f"{path} is damaged or is not a decursus model ({cause}). Restore it from a copy, or fit "
         "the model again."
     )
+
+
+def _root(name: str, rows: list[list[float]], count: int) -> np.ndarray:
+    return checked_array(name, rows, (count, max(map(len, rows), default=0)))
 
 
 def _assemble(content: Shared) -> Fitted:
@@ -160,11 +164,9 @@ def _assemble(content: Shared) -> Fitted:
     }
     count = len(flatten(theta))
     # An imported model has no errors, and nor has one that stopped at a saddle.
-    shape = (count, count if any(content.covariance_root) else 0)
-    root = checked_array("covariance_root", content.covariance_root, shape)
-    monte_carlo = None
-    if given := content.monte_carlo_root:
-        monte_carlo = checked_array("monte_carlo_root", given, (count, len(given[0])))
+    root = _root("covariance_root", content.covariance_root, count)
+    given = content.monte_carlo_root
+    monte_carlo = _root("monte_carlo_root", given, count) if given else None
     if content.ensemble:
         check_ensemble(content.ensemble, frame)
     return Fitted(

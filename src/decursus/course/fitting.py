@@ -11,9 +11,10 @@ from decursus.cohort import Cohort, check_trainable
 from decursus.cohort.formulas import factors
 from decursus.course.core.assembly import assemble, encode
 from decursus.course.core.ensemble import Skill
-from decursus.course.core.fitted import Fitted, Record
+from decursus.course.core.fitted import Record
 from decursus.course.fit.estimation import estimate
 from decursus.course.fit.framing import learn_frame
+from decursus.course.fit.precision import as_fitted
 from decursus.course.fit.presets import resolve
 from decursus.course.fit.start import data_span
 from decursus.course.fit.verdict import judge
@@ -43,26 +44,17 @@ def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
     subjects = encode(options, frame, cohort)
     span = data_span(subjects, options.curve).astype(np.float32)
     asked = Setting(options=options, frame=frame, span=span, censored=bool(cohort.censored.any()))
+    used = factors(options.formula, cohort.layout.covariates).values() if options.formula else ()
+    layout = cohort.layout.with_covariates({name for name, _ in used})
     with one_blas_thread():
-        setting, solution, in_layers = estimate(asked, subjects)
+        setting, solution, in_layers = estimate(asked, layout, subjects)
         errors = uncertainty(solution)
 
     # As published, clipped values entered the fit at their limits. Here they count as censored.
     exact = subjects.visits["lower"] == subjects.visits["upper"]
     course = assemble(replace(setting, censored=setting.censored or not exact.all()))
     likelihood = marginal_likelihood(course, solution.theta, errors.samplers)
-    used = factors(options.formula, cohort.layout.covariates).values() if options.formula else ()
-    layout = cohort.layout.with_covariates({name for name, _ in used})
-    fitted = Fitted(
-        layout,
-        solution.theta,
-        errors.root,
-        monte_carlo=errors.monte_carlo,
-        options=setting.options,
-        frame=frame,
-        span=span,
-        entries=setting.entries,
-    )
+    fitted = as_fitted(setting, layout, solution, errors.root)
     if not np.isfinite(fitted.onset_stage()).all():
         notes.append(
             f"The typical course never passes onset_at={options.onset_at}, so onset is the "

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from math import prod
 from typing import Any, NamedTuple
 
 import jax
@@ -16,6 +17,7 @@ from decursus.base.runtime import check_not_forked
 from decursus.inference.density import Block, Subjects
 
 WIDE, NARROW = 64, 8  # subjects in a block: a wide one still fits the cache
+BROAD, SLIM = 32, 32  # with more values than that at a visit, only so many subjects do
 CAPACITY = 32  # visits that a block has room for, unless its subjects need more
 MANY = 10_000  # subjects: from here on, a snug fit saves more than its compilation costs
 
@@ -44,7 +46,14 @@ def split(
     if len(counts) <= WIDE and typical > CAPACITY:  # one wide block would use only one core
         long = len(counts)
     subjects, narrow = arrange(subjects), NARROW if long > NARROW // 2 else 1
-    return _cut(subjects, order[:long], narrow, narrow) + _cut(subjects, order[long:], WIDE, most)
+    width = SLIM if is_broad(subjects) else WIDE
+    others = _cut(subjects, order[long:], width, min(most, width))
+    return _cut(subjects, order[:long], narrow, narrow) + others
+
+
+def is_broad(subjects: Subjects) -> bool:
+    """Whether a visit has many values."""
+    return any(prod(column.shape[:-1]) > BROAD for column in subjects.visits.values())
 
 
 def _cut(subjects: Subjects, order: np.ndarray, width: int, most: int) -> list[Batch]:

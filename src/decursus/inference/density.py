@@ -96,16 +96,22 @@ class Packed:
     vector: Any
     shapes: tuple[tuple[str, tuple[int, ...]], ...] = field(metadata={"static": True})
 
+    def by_chain(self, chains: int) -> Packed:
+        """With a column for each chain, unless it has them."""
+        columns = np.asarray(self.vector).reshape(len(self.vector), -1)
+        return Packed(columns.repeat(chains // columns.shape[1], axis=1), self.shapes)
+
     @property
     def theta(self) -> Parameters:
         """The parameters by name."""
         return unflatten(self.vector, {name: np.empty(shape) for name, shape in self.shapes})
 
 
-def pack(theta: Parameters) -> Packed:
-    """In the engine's single precision, on the device."""
+def pack(theta: Parameters, steps: np.ndarray | None = None) -> Packed:
+    """In the engine's single precision, on the device. `steps` has a column for each chain."""
     shapes = tuple((name, np.shape(theta[name])) for name in sorted(theta))
-    return Packed(jax.device_put(flatten(theta).astype(np.float32)), shapes)
+    vector = flatten(theta) if steps is None else flatten(theta)[:, None] + steps
+    return Packed(jax.device_put(vector.astype(np.float32)), shapes)
 
 
 def on_lanes(theta: Parameters) -> Parameters:
@@ -149,7 +155,8 @@ def _forward(step: Step, model: Any, shared: Any, start: Any, block: Block) -> t
         return state, total + term, history
 
     capacity = len(next(iter(block.visits.values())))
-    history = jax.tree.map(lambda leaf: jnp.zeros((capacity, *leaf.shape)), state)
+    # Left unset, since most of it is never used, and clearing it took a quarter of a gradient.
+    history = jax.tree.map(lambda leaf: lax.empty((capacity, *leaf.shape), leaf.dtype), state)
     _, total, history = lax.fori_loop(0, block.counts.max(), advance, (state, total, history))
     return total, (model, shared, history, block)
 

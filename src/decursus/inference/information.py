@@ -5,15 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decursus.inference.curvature import inverse_root
 from decursus.inference.density import flatten, unflatten
 from decursus.inference.likelihood import rough_likelihood
-from decursus.inference.louis import ENOUGH_BLOCKS, MOST_AXES, observed_information
+from decursus.inference.louis import ENOUGH_BLOCKS, MOST_AXES, abreast, observed_information
+from decursus.inference.matrices import Blocked, inverse_root
 from decursus.inference.mcmc import SETTLED
 from decursus.inference.saem import Solution
 from decursus.inference.scores import Sampler, advance, thinned
 
-ENOUGH, MOST_ROUNDS = 400, 12  # subjects' worth of draws, which give errors to a few percent
+# Subjects' worth of draws. The noise of a first, rough measurement matters only along its flattest
+# axes, so those are measured again, which gives errors to a few percent.
+ROUGH, ENOUGH, FLATTEST, MOST_ROUNDS = 100, 400, 24, 12
 SHARED = 96  # parameters, from the smallest arrays up
 # The information along an axis, as a share of what the fit took it to be, is held to be this at
 # least. Less is within the error of measuring it, and the standard errors are wide already.
@@ -26,45 +28,73 @@ class Uncertainty(NamedTuple):
     """The covariance is `root @ root.T`.
 
     `dimension` counts the parameters that the data determine, so a shrunken one counts less.
-    At a `saddle` there is no covariance, and `root` has no columns. `monte_carlo` is such a root
-    for the distance from the optimum: the iterates' scatter, and the Newton step that is left.
+    At a `saddle` there is no covariance, and `root` has no columns.
     """
 
     root: np.ndarray
     dimension: float
     samplers: list[Sampler]
     saddle: bool
-    monte_carlo: np.ndarray
 
 
 def uncertainty(solution: Solution) -> Uncertainty:
-    """Invert the observed information.
-
-    A large model with ridges gets it only along the directions that matter to the parameters
-    that its markers share. Elsewhere the fit's own curvature stands in.
-    """
+    """Invert the observed information, along some axes. Elsewhere the fit's curvature stands in."""
     problem, theta, samplers = solution.problem, solution.theta, solution.samplers
-    root = inverse_root(solution.curvature)
-    rest = root[:, :0]
-    if problem.shrunk and len(root) > MOST_AXES:
-        sizes = flatten({name: np.full(np.shape(x), np.size(x)) for name, x in theta.items()})
-        shared = np.argsort(sizes, kind="stable")[:SHARED]
-        root, rest = np.hsplit(root @ np.linalg.qr(root[shared].T, mode="complete")[0], [SHARED])
-    rounds = min(MOST_ROUNDS, ceil(ENOUGH / max(problem.size, root.shape[1])))
-    information = root.T @ problem.penalty(problem.null_space(theta)) @ root
-    for _ in range(rounds):
-        samplers = advance(problem.model, theta, samplers, SETTLED)
-        information += observed_information(problem.model, theta, samplers, root) / rounds
-    values, axes = np.linalg.eigh(information)
-    saddle = _is_saddle(solution, root @ axes[:, 0], values[0])
+    axes, rest = _axes(solution)
+    penalty = problem.penalty(problem.null_space(theta))
+
+    def principal(along: np.ndarray, subjects: int) -> tuple[np.ndarray, np.ndarray]:
+        rounds = ceil(subjects * abreast(samplers) / max(problem.size, along.shape[1]))
+        found = []
+        for _ in range(min(MOST_ROUNDS, rounds)):
+            advance(problem.model, theta, samplers, SETTLED)
+            found.append(observed_information(problem.model, theta, samplers, along))
+        return np.linalg.eigh(along.T @ (penalty @ along) + np.mean(found, axis=0))
+
+    values, turn = principal(axes, ENOUGH if axes.shape[1] <= FLATTEST else ROUGH)
+    if len(values) > FLATTEST:
+        values[:FLATTEST], within = principal(axes @ turn[:, :FLATTEST], ENOUGH)
+        turn[:, :FLATTEST] = turn[:, :FLATTEST] @ within
+    saddle = _is_saddle(solution, axes @ turn[:, 0], values[0])
     # Turned back, since rounding turns axes of like information, and with them a forecast's draws.
-    root = np.hstack([root @ axes / np.sqrt(np.maximum(np.abs(values), FLAT)) @ axes.T, rest])
+    measured = axes @ turn / np.sqrt(np.maximum(np.abs(values), FLAT)) @ turn.T
+    root = np.hstack([measured, rest])
     shrinkage = np.sum(root * (problem.precision @ root))
-    dimension = len(root) - len(problem.invariances(theta)) - shrinkage
-    monte_carlo = np.column_stack([solution.scatter, root @ (root.T @ solution.gradient)])
-    return Uncertainty(
-        root[:, :0] if saddle else root, float(dimension), samplers, saddle, monte_carlo
-    )
+    moving = ~problem.pinned | problem.collective(theta).any(axis=0)
+    dimension = moving.sum() - len(problem.invariances(theta)) - shrinkage
+    return Uncertainty(root[:, :0] if saddle else root, float(dimension), samplers, saddle)
+
+
+def rough_root(solution: Solution) -> np.ndarray:
+    """Of the covariance, from the fit's own curvature."""
+    return np.hstack(_axes(solution))
+
+
+def _axes(solution: Solution) -> tuple[np.ndarray, np.ndarray]:
+    """A root of the covariance under the fit's curvature: the columns to measure, and the rest.
+
+    A large model with ridges is measured along what matters to the parameters that markers share.
+    """
+    problem, (matrix, outer, *_) = solution.problem, solution.curvature
+    if not matrix.is_dense:
+        return outer.collective_root(problem), _side_by_side(outer.own(problem))
+    root = inverse_root(matrix.dense)
+    if not problem.ridges or len(root) <= MOST_AXES:
+        return root, root[:, :0]
+    sizes = flatten({name: np.full(np.shape(x), np.size(x)) for name, x in solution.theta.items()})
+    shared = np.argsort(sizes, kind="stable")[:SHARED]
+    root = root @ np.linalg.qr(root[shared].T, mode="complete")[0]
+    return root[:, :SHARED], root[:, SHARED:]
+
+
+def _side_by_side(own: Blocked) -> np.ndarray:
+    """The roots of the blocks' inverses, in the same few columns.
+
+    That is exact within a block. Each is turned at random, so between blocks the errors cancel.
+    """
+    turns = np.linalg.qr(np.random.default_rng(0).standard_normal(own.blocks.shape))
+    signs = np.sign(np.diagonal(turns.R, axis1=1, axis2=2))[:, None]
+    return own.by_parameter(np.linalg.cholesky(own.inverses) @ (signs * turns.Q))
 
 
 def _is_saddle(solution: Solution, axis: np.ndarray, information: float) -> bool:
@@ -86,4 +116,4 @@ def _objective(solution: Solution, step: np.ndarray) -> float:
     samplers = [sampler._replace(chains=sampler.following(step)) for sampler in sample]
     found = rough_likelihood(problem.model, unflatten(vector, solution.theta), samplers)
     offset = vector - problem.centre
-    return float(weight * found - offset @ problem.precision @ offset / 2)
+    return float(weight * found - offset @ (problem.precision @ offset) / 2)

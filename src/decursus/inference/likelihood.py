@@ -18,6 +18,7 @@ from decursus.inference.scores import Sampler
 
 POINTS = 256  # in one lattice
 SCALE, STRETCH = 0.65, 0.3  # proposals are SCALE sinh(STRETCH × logistic) / STRETCH posterior SDs
+FEW_LATTICES = 6
 TOLERANCE = 0.25  # Monte Carlo error for up to a thousand subjects; it grows as √n from there
 
 
@@ -33,6 +34,8 @@ def marginal_likelihood(
 ) -> Likelihood:
     """Integrate out the effects, spending up to `most` lattices on the blocks that need them."""
     model, packed = jax.device_put(model), pack(theta)
+    if samplers[0].chains.count < CHAINS:  # a pass is dear
+        most = min(most, FEW_LATTICES)
     subjects = sum(len(sampler.batch.members) for sampler in samplers)
     allowance = TOLERANCE**2 / min(len(samplers), len(samplers) * 1000 / subjects)
 

@@ -6,14 +6,21 @@ import jax
 import numpy as np
 
 from decursus.inference.blocks import in_parallel
-from decursus.inference.density import Density, Parameters, flatten, pack, unflatten
-from decursus.inference.mcmc import CHAINS, gradients
+from decursus.inference.density import Density, Parameters, pack
+from decursus.inference.mcmc import gradients
 from decursus.inference.scores import Sampler, chain_mean, thinned
 
 ENOUGH_BLOCKS = 40  # a larger cohort's Hessian is taken from an even sample of its blocks
-MOST_AXES = 160  # each costs a pass over the data
-SHARE = 24  # axes in one task, so that few blocks still fill every core
+MOST_AXES = 160  # each costs up to a pass over the data
+SHARE = 12  # passes in one task, so that few blocks still fill every core
 STEP = 0.1  # the step of the finite differences, in standard errors
+FEWEST_DRAWS = 1000  # over all subjects, for one axis
+
+
+def abreast(samplers: list[Sampler]) -> int:
+    """How many axes one pass measures, each on some of the chains."""
+    draws = sum(len(each.batch.members) * each.chains.count for each in samplers)
+    return max(x for x in (1, 2, 4) if x == 1 or draws >= x * FEWEST_DRAWS)
 
 
 def observed_information(
@@ -25,25 +32,31 @@ def observed_information(
     z = z₀ + response (θ − θ₀), a change of variables that leaves the likelihood as it is.
     """
     samplers, weight = thinned(samplers, ENOUGH_BLOCKS)
-    steps = np.vstack([np.zeros(len(axes)), STEP * axes.T])
-    moved_to = [pack(unflatten(flatten(theta) + step, theta)) for step in steps]
-    model = jax.device_put(model)
+    together, count, chains = abreast(samplers), axes.shape[1], samplers[0].chains.count
+    padded = np.pad(STEP * axes, ((0, 0), (0, -count % together))).astype(np.float32)
+    steps = padded.reshape(len(axes), -1, together).repeat(chains // together, -1).swapaxes(0, 1)
+    model, single = jax.device_put(model), axes.astype(np.float32)
 
-    def rows(sampler: Sampler, some: np.ndarray) -> np.ndarray:
-        filled, z = len(sampler.batch.members), sampler.chains.z
+    def rows(sampler: Sampler, some: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        filled, z, block = len(sampler.batch.members), sampler.chains.z, sampler.batch.block
+        following = (sampler.response[:filled] @ single).astype(float)
 
-        def scores(j: int) -> np.ndarray:
-            moved = z + sampler.response @ steps[j, :, None]
-            s, g, _ = gradients(model, moved_to[j], sampler.batch.block, moved)
-            return (s + sampler.response.mT @ g)[:filled]
+        def scores(step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            s, g, _ = gradients(model, pack(theta, step), block, z + sampler.response @ step)
+            return s[:filled], following.mT @ g[:filled]
 
-        here = scores(0)
-        slopes = [chain_mean(scores(1 + j) - here).sum(axis=(0, 2)) for j in some]
-        spread = (here - chain_mean(here)).swapaxes(1, 2).reshape(-1, len(axes)) @ axes
-        return -np.array(slopes) @ axes / STEP - spread.T[some] @ spread / (CHAINS - 1)
+        s, through = scores(np.zeros_like(steps[0]))
+        here = single.T @ s + through
+        slopes = np.zeros((len(steps), count, chains))
+        for j in some:
+            moved, moved_through = scores(steps[j])
+            slopes[j] = axes.T @ (moved - s).sum(axis=0) + (moved_through - through).sum(axis=0)
+        spread = (here - chain_mean(here)).swapaxes(1, 2).reshape(-1, count)
+        return slopes, spread.T @ spread / (chains - 1) / len(shares)
 
-    count = axes.shape[1]
-    shares = np.array_split(np.arange(count), max(1, count // SHARE))
+    shares = np.array_split(np.arange(len(steps)), max(1, len(steps) // SHARE))
     found = in_parallel(rows, *zip(*product(samplers, shares), strict=True))
-    information = np.vstack(found).reshape(-1, count, count).sum(axis=0)
+    slopes, covariance = (np.sum(x, axis=0) for x in zip(*found, strict=True))
+    slopes = slopes.reshape(len(steps), count, together, -1).mean(axis=-1)
+    information = -slopes.mT.reshape(-1, count)[:count] / STEP - covariance
     return (information + information.T) / 2 * weight

@@ -15,7 +15,7 @@ from decursus.base.arrays import apply, total
 from decursus.base.runtime import compiled
 from decursus.inference.density import Block, Density, Packed, on_lanes
 
-CHAINS = 16
+CHAINS, FEW_CHAINS = 16, 4
 WARM_UP = 14  # sweeps
 CORRELATIONS = (0.0, 0.6, 0.0, 0.9)  # of a proposal with the present point, move by move
 # How fast running moments forget: slowly enough to average noise, and fast enough to follow θ.
@@ -34,6 +34,11 @@ class Chains(NamedTuple):
     u: np.ndarray
     mean: np.ndarray
     factor: np.ndarray
+
+    @property
+    def count(self) -> int:
+        """How many each subject has."""
+        return self.u.shape[-1]
 
     @property
     def z(self) -> np.ndarray:
@@ -118,16 +123,15 @@ class Gradients(NamedTuple):
 
 def gradients(model: Density, packed: Packed, block: Block, z: np.ndarray) -> Gradients:
     """Of the log density, at z."""
-    both, lost = map(np.asarray, _gradients(model, packed, block, lanes_last(z)))
+    found = _gradients(model, packed.by_chain(z.shape[-1]), block, lanes_last(z))
+    both, lost = map(np.asarray, found)
     return Gradients(both[:, : -z.shape[1]], both[:, -z.shape[1] :], lost)
 
 
 @compiled
 def _gradients(model: Density, packed: Packed, block: Block, z: Array) -> tuple[Array, Array]:
     lanes = z.shape[1:]
-    copies = {
-        k: jnp.broadcast_to(x, x.shape[:-2] + lanes) for k, x in on_lanes(packed.theta).items()
-    }
+    copies = {k: x[..., None].repeat(lanes[1], axis=-1) for k, x in packed.theta.items()}
     in_theta, in_z = jax.grad(lambda t, z: model.log_density(t, z, block).sum(), (0, 1))(copies, z)
     both = jnp.concatenate([*(in_theta[name].reshape(-1, *lanes) for name in sorted(copies)), in_z])
     sound = jnp.abs(both) < OVERFLOW
@@ -135,7 +139,9 @@ def _gradients(model: Density, packed: Packed, block: Block, z: Array) -> tuple[
     return both, 1 - sound.all(axis=0).mean(axis=0)
 
 
-def locate(model: Density, packed: Packed, block: Block, rng: np.random.Generator) -> Chains:
+def locate(
+    model: Density, packed: Packed, block: Block, rng: np.random.Generator, count: int = CHAINS
+) -> Chains:
     """Chains near each posterior, however narrow it is, by Newton steps on a cloud of points.
 
     Over a whitened cloud, the gradients of a Gaussian have the square of its precision as their
@@ -148,8 +154,8 @@ def locate(model: Density, packed: Packed, block: Block, rng: np.random.Generato
     subjects, effects, _ = centre.shape
     factor = 0.5 * spread * np.eye(effects)
     for _ in range(NEWTON_STEPS):
-        z = centre + factor @ _white_cloud(rng, effects)
-        slope = factor.mT @ gradients(model, packed, block, z).in_z
+        sets = np.split(centre + factor @ white_cloud(rng, effects), CHAINS // count, axis=-1)
+        slope = factor.mT @ np.dstack([gradients(model, packed, block, z).in_z for z in sets])
         pull = slope.mean(axis=-1, keepdims=True)
         squares, axes = np.linalg.eigh((slope - pull) @ (slope - pull).mT / CHAINS)
         precision = np.sqrt(np.maximum(squares, 0.25))[:, None]  # widen by √2 at most
@@ -159,7 +165,7 @@ def locate(model: Density, packed: Packed, block: Block, rng: np.random.Generato
         centre = centre + step / np.maximum(1, np.abs(step / spread).max(axis=1, keepdims=True))
         if np.abs(whitened_step).max() < 2 and precision.max() < 10:
             break
-    return Chains(rng.standard_normal((subjects, effects, CHAINS)), centre, factor)
+    return Chains(rng.standard_normal((subjects, effects, count)), centre, factor)
 
 
 def warm_up(model: Density, packed: Packed, block: Block, rng: np.random.Generator) -> Chains:
@@ -170,7 +176,7 @@ def warm_up(model: Density, packed: Packed, block: Block, rng: np.random.Generat
     return chains
 
 
-def _white_cloud(rng: np.random.Generator, effects: int) -> np.ndarray:
+def white_cloud(rng: np.random.Generator, effects: int) -> np.ndarray:
     """Points whose mean is exactly 0 and whose covariance is exactly I."""
     points = rng.standard_normal((CHAINS, effects))
     return np.linalg.qr(points - points.mean(axis=0))[0].T * np.sqrt(CHAINS)

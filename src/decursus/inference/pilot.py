@@ -1,5 +1,7 @@
 """A large cohort is first fitted on a sample, since iterations on everyone are dear."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from decursus.inference.density import Subjects
@@ -15,10 +17,15 @@ def pilot_sample(subjects: Subjects, rng: np.random.Generator) -> Subjects:
 
 
 def with_everyone(
-    pilot: Solution, subjects: Subjects, rng: np.random.Generator, *, iterations: int
+    pilot: Solution,
+    subjects: Subjects,
+    rng: np.random.Generator,
+    *,
+    iterations: int,
+    precise: Callable[[Solution], bool] | None = None,
 ) -> Solution:
     """Go on from the pilot's estimate, under its prior."""
     if pilot.problem.size == len(subjects.counts):
         return pilot
     problem = pilot.problem._replace(subjects=subjects, tuned=True)
-    return maximise(problem, pilot.theta, rng, iterations=iterations)
+    return maximise(problem, pilot.theta, rng, iterations=iterations, precise=precise)

@@ -8,6 +8,7 @@ import numpy as np
 from decursus.base.progress import progress
 from decursus.inference.curvature import Curvature, update
 from decursus.inference.density import Parameters, flatten, unflatten
+from decursus.inference.matrices import Blocked
 from decursus.inference.mcmc import SAMPLING, SETTLED, forgetting
 from decursus.inference.problem import Problem, without
 from decursus.inference.scores import Sampler, advance, begin, resume
@@ -24,6 +25,7 @@ EARLIEST, CHECK_EVERY = 19, 4  # iterations: a shorter average would settle by c
 # The log-likelihood that may be left to gain, in all and for each parameter. In a flat valley that
 # is underrated, and by more with more parameters.
 SLACK, VALLEY_SLACK = (0.1, 0.004), (0.4, 0.001)
+BLOCKED_SLACK = 0.01  # for each of thousands: they are then off by a seventh of a standard error
 # Beyond so many subjects, each adds this much for a shrunken parameter. An iteration is then dear,
 # and a learned curve need not be pinned down finer than anyone could see.
 LARGE, SLACK_LARGE = 2000, 5e-5
@@ -45,17 +47,21 @@ class Solution(NamedTuple):
     problem: Problem
     theta: Parameters
     trace: np.ndarray
-    curvature: np.ndarray
+    curvature: Curvature
     settled: bool
     samplers: list[Sampler]
     gradient: np.ndarray
 
     @property
-    def scatter(self) -> np.ndarray:
-        """A root of the covariance of the estimate under other random numbers, by batch means."""
+    def monte_carlo(self) -> np.ndarray:
+        """A root for the estimate's distance from the optimum.
+
+        It is the scatter of the late iterates' batch means, and the Newton step that is left.
+        """
         late = _late(list(self.trace))
         means = np.array([x.mean(axis=0) for x in np.array_split(late, min(BATCHES, len(late)))])
-        return (means - means.mean(axis=0)).T / np.sqrt(max(1, len(means) - 1))
+        scatter = (means - means.mean(axis=0)).T / np.sqrt(max(1, len(means) - 1))
+        return np.column_stack([scatter, self.curvature.matrix.solve(self.gradient)])
 
 
 def maximise(
@@ -66,56 +72,68 @@ def maximise(
     iterations: int,
     after: list[Sampler] | None = None,
     futile: Callable[[Solution], bool] | None = None,
+    precise: Callable[[Solution], bool] | None = None,
 ) -> Solution:
     """Climb the penalised marginal likelihood, and average the late iterates.
 
     `after` gives chains from an earlier fit of the same subjects. `futile` is asked once, when the
-    steep part of the climb is over, whether to give up there.
+    steep part of the climb is over, whether to give up there. Once little likelihood is left to
+    gain, `precise` has the last word.
     """
     theta, vector, model = start, flatten(start), problem.model
     subjects = problem.subjects
     samplers = (
         resume(model, theta, subjects, after) if after else begin(model, theta, subjects, rng)
     )
-    tuning = TUNING if problem.shrunk and not problem.tuned else 0
+    tuning = TUNING if problem.ridges and not problem.tuned else 0
     # The late iterates, which make the estimate, must all come after the tuning.
     earliest = max(EARLIEST, 5 * tuning // 3 - 1)
     momentum = VALLEY_MOMENTUM if tuning else MOMENTUM
-    step, gain, curvature, settled = np.zeros_like(vector), GAIN, Curvature(), False
-    iterates, gradients = [], []
+    step, gain, curvature, settled = (
+        np.zeros_like(vector),
+        GAIN,
+        Curvature(problem.precision),
+        False,
+    )
+    iterates: list[np.ndarray] = []
+    gradients: list[np.ndarray] = []
+
+    def so_far(recent: Callable[[list[np.ndarray]], np.ndarray] = _late) -> Solution:
+        estimate, left = (recent(x).mean(axis=0) for x in (iterates, gradients))
+        at = unflatten(estimate, start)
+        return Solution(problem, at, np.array(iterates), curvature, settled, samplers, left)
+
     with progress("Fitting") as tick:
         for iteration in range(iterations):
             samplers = advance(model, theta, samplers, forgetting(iteration, 3, 10, SETTLED), step)
             score = np.sum([each.scores.sum(axis=0, dtype=float) for each in samplers], axis=0)
             if 0 < iteration <= tuning and iteration % 3 == 0:
-                problem = retune(problem, theta, score, curvature.opg)
+                problem = retune(problem, theta, score, curvature.outer)
             gradient = score - problem.precision @ (vector - problem.centre)
             iterates.append(vector)
             gradients.append(gradient)
             curvature = update(curvature, problem, theta, samplers, iterates)
             metric = curvature.matrix
-            if futile and iteration == STEEP:
-                early = Solution(
-                    problem, theta, np.array(iterates), metric, False, samplers, gradient
-                )
-                if futile(early):
-                    return early
+            if (
+                futile
+                and iteration == STEEP
+                and futile(early := so_far(lambda x: np.array(x[-1:])))
+            ):
+                return early
             if iteration >= earliest and (iteration + 1) % CHECK_EVERY == 0:
-                settled = _shortfall(iterates, gradients, curvature) < _tolerance(problem)
-                if settled:
+                near = _shortfall(iterates, gradients, curvature) < _tolerance(problem)
+                if settled := near and (not precise or precise(so_far())):
                     break
             if iteration >= STEADY:
                 ceiling = GAIN * (DECAY_FROM / iteration) ** DECAY
                 gain = min(_next_gain(gain, gradient, step, metric), ceiling)
-            step = _bounded_step(metric, gain * gradient + momentum * metric @ step, problem)
+            step = _bounded_step(metric, gain * gradient + momentum * (metric @ step), problem)
             vector = vector + step
             theta = unflatten(vector, start)
             tick()
-    estimate = _late(iterates).mean(axis=0)
-    theta = unflatten(estimate, start)
-    samplers = advance(model, theta, samplers, SAMPLING, estimate - iterates[-1])
-    left = _late(gradients).mean(axis=0)
-    return Solution(problem, theta, np.array(iterates), curvature.matrix, settled, samplers, left)
+    solution = so_far()
+    back = flatten(solution.theta) - iterates[-1]
+    return solution._replace(samplers=advance(model, solution.theta, samplers, SAMPLING, back))
 
 
 def _late(history: list[np.ndarray]) -> np.ndarray:
@@ -124,7 +142,8 @@ def _late(history: list[np.ndarray]) -> np.ndarray:
 
 def _tolerance(problem: Problem) -> float:
     """In log-likelihood."""
-    count, (overall, each) = len(problem.centre), VALLEY_SLACK if problem.shrunk else SLACK
+    count, (overall, each) = len(problem.centre), VALLEY_SLACK if problem.ridges else SLACK
+    each = each if problem.precision.is_dense else BLOCKED_SLACK
     large = SLACK_LARGE * (count - problem.free) * max(0, problem.size - LARGE)
     return overall + each * count + large
 
@@ -140,26 +159,28 @@ def _shortfall(
     """
     gradient, metric = _late(gradients).mean(axis=0), curvature.matrix
     first, second = np.array_split(_late(iterates), 2)
-    drift = without(curvature.null, second.mean(axis=0) - first.mean(axis=0))
-    newton = (gradient @ np.linalg.solve(metric, gradient) + drift @ metric @ drift / 4) / 2
+    drift = without(curvature.outer.null, second.mean(axis=0) - first.mean(axis=0))
+    newton = (gradient @ metric.solve(gradient) + drift @ (metric @ drift) / 4) / 2
     return float(max(newton, gradient @ drift))
 
 
-def _next_gain(gain: float, gradient: np.ndarray, step: np.ndarray, metric: np.ndarray) -> float:
+def _next_gain(gain: float, gradient: np.ndarray, step: np.ndarray, metric: Blocked) -> float:
     """The gain falls while steps overshoot, and recovers while they fall short."""
-    lengths = (step @ metric @ step) * (gradient @ np.linalg.solve(metric, gradient))
+    lengths = (step @ (metric @ step)) * (gradient @ metric.solve(gradient))
     change = RESPONSE * (gradient @ step) / np.sqrt(lengths) + RECOVERY
     return float(np.clip(gain * np.exp(change), LEAST_GAIN, GAIN))
 
 
-def _bounded_step(metric: np.ndarray, push: np.ndarray, problem: Problem) -> np.ndarray:
+def _bounded_step(metric: Blocked, push: np.ndarray, problem: Problem) -> np.ndarray:
     """A Newton step, in which mainly those parameters are damped that would go too far."""
     weights, damping = problem.scale**-2.0, np.zeros(len(push))
+    # A move of all blocks at once feels the damping of each, and a solve for many is dear.
+    first, growth = (1.0, 3) if metric.is_dense else (len(metric.index) ** -0.5, 10)
     while True:
-        ridge = damping.clip(SHARED * damping.max()) * weights
-        step = np.linalg.solve(metric + np.diag(ridge), push)
+        damping = damping.clip(SHARED * damping.max())
+        step = metric.plus_diagonal(damping * weights).solve(push)
         if not (too_far := step**2 * weights > REACH**2).any():
             values = max(column.size for column in problem.subjects.visits.values())
             nats = max(problem.size, values / VALUES_A_NAT)
-            return step / np.sqrt(max(1.0, step @ metric @ step / nats))
-        damping = np.where(too_far, np.maximum(1.0, 3 * damping), damping)
+            return step / np.sqrt(max(1.0, step @ (metric @ step) / nats))
+        damping = np.where(too_far, np.maximum(first, growth * damping), damping)

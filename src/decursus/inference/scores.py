@@ -14,9 +14,18 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from decursus.inference.blocks import Batch, in_parallel, split
+from decursus.inference.blocks import MANY, Batch, in_parallel, is_broad, split
 from decursus.inference.density import Density, Packed, Parameters, Subjects, flatten, pack
-from decursus.inference.mcmc import Chains, adapt, gradients, locate, sweep
+from decursus.inference.mcmc import (
+    CHAINS,
+    FEW_CHAINS,
+    Chains,
+    adapt,
+    gradients,
+    locate,
+    sweep,
+    white_cloud,
+)
 
 MOST_QUADRATIC = 30_000_000  # coefficients in all, beyond which a fit does with the linear ones
 
@@ -59,9 +68,11 @@ def begin(
 ) -> list[Sampler]:
     """Locate everyone's posterior."""
     batches, packed = split(subjects, model.arrange), pack(theta)
+    # Many values make a posterior Gaussian, and the regression then leaves little noise.
+    count = FEW_CHAINS if is_broad(subjects) or len(subjects.counts) >= MANY else CHAINS
 
     def one(batch: Batch, rng: np.random.Generator) -> Sampler:
-        return _fresh(model, packed, batch, rng, locate(model, packed, batch.block, rng))
+        return _fresh(model, packed, batch, rng, locate(model, packed, batch.block, rng, count))
 
     return in_parallel(one, batches, rng.spawn(len(batches)))
 
@@ -82,15 +93,22 @@ def measure_response(
     model: Density, packed: Packed, batch: Batch, draws: list[np.ndarray]
 ) -> np.ndarray:
     """How each posterior moves with the parameters, from some sets of draws."""
+    return _first_regression(model, packed, batch, draws).coefficients
+
+
+def _first_regression(
+    model: Density, packed: Packed, batch: Batch, draws: list[np.ndarray]
+) -> Regression:
     s, g, _ = zip(*(gradients(model, packed, batch.block, z) for z in draws), strict=True)
-    return _regress(None, np.concatenate(s, axis=-1), np.concatenate(g, axis=-1), 1.0).coefficients
+    return _regress(None, np.dstack(s), np.dstack(g), 1.0)
 
 
 def _fresh(
     model: Density, packed: Packed, batch: Batch, rng: np.random.Generator, chains: Chains
 ) -> Sampler:
-    s, g, _ = gradients(model, packed, batch.block, chains.z)
-    return Sampler(batch, rng, chains, _regress(None, s, g, 1.0))
+    cloud = chains.mean + chains.factor @ white_cloud(rng, chains.u.shape[1])
+    draws = np.split(cloud, CHAINS // chains.count, axis=-1)
+    return Sampler(batch, rng, chains, _first_regression(model, packed, batch, draws))
 
 
 def advance(
@@ -108,7 +126,8 @@ def advance(
     model, packed = jax.device_put(model), pack(theta)
 
     subjects, effects, parameters = samplers[0].response.shape
-    second_order = len(samplers) * subjects * comb(effects + 1, 2) * parameters <= MOST_QUADRATIC
+    quadratics = len(samplers) * subjects * comb(effects + 1, 2) * parameters
+    second_order = samplers[0].chains.count == CHAINS and quadratics <= MOST_QUADRATIC
 
     def renew(k: int) -> None:
         sampler = samplers[k]
@@ -170,6 +189,7 @@ def _untaught(terms: np.ndarray, s: np.ndarray) -> Regression:
 def _regress(past: Regression | None, s: np.ndarray, g: np.ndarray, rate: float) -> Regression:
     """Recursive least squares of −s on g, forgetting at `rate`."""
     g = g - chain_mean(g)
+    rate = rate * min(1, g.shape[-1] / CHAINS) ** 0.5
     covariance = rate * (g.astype(np.float64) @ g.mT) + (
         (1 - rate) * past.covariance if past else 0
     )

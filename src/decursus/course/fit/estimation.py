@@ -8,17 +8,19 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from decursus.cohort import Layout
 from decursus.course.core.assembly import assemble
 from decursus.course.core.density import Course
-from decursus.course.file import check_parameters
+from decursus.course.file import check_covariance
 from decursus.course.fit import bending, selection
+from decursus.course.fit.precision import imprecise
 from decursus.course.fit.priors import first_guess, pose
 from decursus.course.fit.start import likely_sources, table_moments
 from decursus.course.parts import SWITCHED
 from decursus.course.parts.kinds import Lasting, of_kind
 from decursus.course.parts.records import Moments
 from decursus.course.setting.frame import Setting
-from decursus.inference.density import Subjects, flatten
+from decursus.inference.density import Subjects
 from decursus.inference.pilot import pilot_sample, with_everyone
 from decursus.inference.saem import Solution, maximise
 
@@ -27,56 +29,74 @@ class _Pilot(NamedTuple):
     """A fit without layers, to a sample of a large cohort's `subjects` or to all of a small one."""
 
     setting: Setting
+    layout: Layout
     subjects: Subjects
     moments: Moments
     solution: Solution
     rng: np.random.Generator
 
 
-def estimate(asked: Setting, subjects: Subjects) -> tuple[Setting, Solution, float]:
+def estimate(asked: Setting, layout: Layout, subjects: Subjects) -> tuple[Setting, Solution, float]:
     """The setting as resolved, the fit, and the number of parameters in kernel layers."""
     options = asked.options
-    pilot = (_choose_sources if options.sources is None else _pilot)(asked, subjects)
+    pilot = (_choose_sources if options.sources is None else _pilot)(asked, layout, subjects)
     for switch, part in SWITCHED.items():
         if part.on_trial and options.switches[switch] is not False:
             pilot = _try(switch, pilot, asked=options.wants(switch))
-    setting, subjects, _, solution, rng = pilot
-    solution = with_everyone(solution, subjects, rng, iterations=options.iterations)
+    setting, _, subjects, _, solution, rng = pilot
+    precise = _precise(setting, layout)
+    solution = with_everyone(
+        solution, subjects, rng, iterations=options.iterations, precise=precise
+    )
     if not options.layers:
         return setting, solution, 0.0
     return bending.bend(setting.but(layers=options.layers), solution, rng)
 
 
-def _choose_sources(asked: Setting, subjects: Subjects) -> _Pilot:
+def _precise(setting: Setting, layout: Layout) -> Callable[[Solution], bool]:
+    return lambda solution: not imprecise(setting, layout, solution)
+
+
+def _choose_sources(asked: Setting, layout: Layout, subjects: Subjects) -> _Pilot:
     """A spare source settles slowly, so the fit is judged on its way as well as at its end."""
     likely = likely_sources(subjects, asked.options.curve)
     if of_kind(assemble(asked).parts, Lasting):
         # More would only trade places with the markers' own levels, along a flat valley.
         likely = min(likely, len(asked.frame.markers) // 2)
 
-    def needed(solution: Solution) -> int:
-        return selection.needed_sources(cast(Course, solution.problem.model), solution)
+    count = likely
 
-    pilot = _pilot(asked.but(sources=likely), subjects, lambda early: needed(early) < likely)
-    count = needed(pilot.solution)
-    return pilot if count == likely else _pilot(asked.but(sources=count), subjects)
+    def spare(solution: Solution) -> bool:
+        nonlocal count
+        count = selection.needed_sources(cast(Course, solution.problem.model), solution)
+        return count < likely
+
+    pilot = _pilot(asked.but(sources=likely), layout, subjects, spare)
+    if count < likely or spare(pilot.solution):
+        return _pilot(asked.but(sources=count), layout, subjects)
+    return pilot
 
 
 def _pilot(
-    asked: Setting, subjects: Subjects, futile: Callable[[Solution], bool] | None = None
+    asked: Setting,
+    layout: Layout,
+    subjects: Subjects,
+    futile: Callable[[Solution], bool] | None = None,
 ) -> _Pilot:
     later = {switch: False for switch, part in SWITCHED.items() if part.on_trial}
     setting, options = asked.but(layers=0, **later), asked.options
     course, moments = assemble(setting), table_moments(setting, subjects)
     start, rng = first_guess(course, moments), np.random.default_rng(options.seed)
-    check_parameters(len(flatten(start)))
     subjects = course.with_stage_error(subjects, start)
     if options.layers:  # refuse too fine a grid before the long work
         z, _ = course.guess(start, subjects.traits)
         bending.control_points(options, subjects, bending.points(course.given(start), subjects, z))
     problem = pose(course, pilot_sample(subjects, rng), moments)
-    solution = maximise(problem, start, rng, iterations=options.iterations, futile=futile)
-    return _Pilot(setting, subjects, moments, solution, rng)
+    columns = problem.precision.index.shape[1] + len(problem.collective(start))
+    check_covariance(len(problem.centre), columns)
+    most, precise = options.iterations, _precise(setting, layout)
+    solution = maximise(problem, start, rng, iterations=most, futile=futile, precise=precise)
+    return _Pilot(setting, layout, subjects, moments, solution, rng)
 
 
 def _try(switch: str, pilot: _Pilot, *, asked: bool) -> _Pilot:
@@ -87,6 +107,8 @@ def _try(switch: str, pilot: _Pilot, *, asked: bool) -> _Pilot:
     theta = first_guess(course, pilot.moments) | before.theta
     if not (asked or selection.earns_its_place(before, problem, theta)):
         return pilot
-    most = setting.options.iterations
-    solution = maximise(problem, theta, pilot.rng, iterations=most, after=before.samplers)
+    most, precise = setting.options.iterations, _precise(setting, pilot.layout)
+    solution = maximise(
+        problem, theta, pilot.rng, iterations=most, after=before.samplers, precise=precise
+    )
     return pilot._replace(setting=setting, solution=solution)

@@ -11,19 +11,11 @@ from decursus.course.setting.options import Options
 
 MOST_CHOSEN = 6  # sources, unless more are asked for: each is a dimension of every posterior
 MOST_FOR_GRID = 6  # markers: with more, a grid has too many nodes near the data
-# Learned curves and noise cost 25 parameters a marker. Few subjects cannot settle hundreds.
-MANY_MARKERS, SUBJECTS_A_MARKER = 6, 5
 
-SPARING: dict[str, object] = {
-    "clip": False,
-    "discrete": True,
-    "uncertainty": True,
-    "ensemble": True,
-}
 PRESETS: dict[str, dict[str, object]] = {
     "dcm": {},
     "bending": {"layers": 6},
-    "auto": SPARING
+    "auto": {"clip": False, "discrete": True, "uncertainty": True, "ensemble": True}
     | {"curve": "linear", "sources": None, "recruitment": None}
     | {switch: None if part.on_trial else True for switch, part in SWITCHED.items()},
 }
@@ -41,8 +33,8 @@ def resolve(preset: str, given: dict[str, object], cohort: Cohort) -> Options:
         "control": "grid" if markers <= MOST_FOR_GRID else "subsample",
         "formula": additive(layout.covariates),
     }
-    scarce = markers > MANY_MARKERS and len(cohort.ids) < SUBJECTS_A_MARKER * markers
-    defaults |= SPARING if preset == "auto" and scarce else PRESETS[preset]
+    defaults |= PRESETS[preset]
+    defaults |= {k: False for k, x in SWITCHED.items() if not x.suits(markers, len(cohort.ids))}
     chosen = {name: value for name, value in given.items() if value is not None}
     try:
         options = Options.model_validate(defaults | chosen)

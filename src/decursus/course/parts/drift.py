@@ -31,8 +31,10 @@ class Drift(Deviation, Scaling):
     def parameters(self, moments: Moments) -> dict[str, Parameter]:
         ones = np.ones_like(moments.noise)
         return {
-            "log_drift": Parameter(np.log(FIRST_DRIFT * ones), sd=1.5),
-            "log_memory": Parameter(np.log(FIRST_MEMORY * moments.spacing * ones), sd=1.5),
+            "log_drift": Parameter(np.log(FIRST_DRIFT * ones), sd=1.5, pooled=True),
+            "log_memory": Parameter(
+                np.log(FIRST_MEMORY * moments.spacing * ones), sd=1.5, pooled=True
+            ),
         }
 
     def weights(self, theta: Arrays) -> Arrays:

@@ -65,6 +65,11 @@ class Part(Protocol):
         return ""
 
     @classmethod
+    def suits(cls, markers: int, subjects: int) -> bool:
+        """Whether a preset may give it to a cohort of this size."""
+        return True
+
+    @classmethod
     def wanted(cls, setting: Setting) -> bool:
         """Whether the model has it."""
         return not cls.switch or setting.options.wants(cls.switch)
@@ -85,6 +90,17 @@ class Part(Protocol):
 
     def invariances(self, theta: Arrays, velocity: np.ndarray) -> list[Arrays]:
         """Changes of θ that leave the likelihood as it is, and that a fit must therefore pin."""
+        return []
+
+    def pins(self, moments: Moments) -> tuple[str, ...]:
+        """Parameters that stay as they start, since others can undo any change of them."""
+        return ()
+
+    def absorbed(self, theta: Arrays, velocity: np.ndarray) -> list[Arrays]:
+        """Changes of all markers at once that subjects' effects can all but undo.
+
+        Only the effects' prior resists them, so a fit that goes marker by marker would creep there.
+        """
         return []
 
     def weights(self, theta: Arrays) -> Arrays:

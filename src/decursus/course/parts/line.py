@@ -28,6 +28,12 @@ class Line(Curve):
             "log_speed": Parameter(np.log(moments.velocity)),
         }
 
+    def absorbed(self, theta: Arrays, velocity: np.ndarray) -> list[Arrays]:
+        """The means of all the effects, and the trends of the sources with stage."""
+        shifts = theta["mixing"].T
+        speeds = [np.ones_like(velocity), *(shifts / velocity)]
+        return [{"log_speed": x} for x in speeds] + [{"level": x} for x in (velocity, *shifts)]
+
     def velocity(self, theta: Arrays) -> Tensor:
         return namespace(theta["log_speed"]).exp(theta["log_speed"])
 

@@ -63,9 +63,9 @@ class Population(Term):
 
     def parameters(self, moments: Moments) -> dict[str, Parameter]:
         return {
-            "onset": Parameter(0.0, sd=5, logged=False),
-            "onset_spread": Parameter(np.log(moments.onset_sd)),
-            "pace_spread": Parameter(np.log(USUAL_PACE_SD), sd=2),
+            "onset": Parameter(0.0, sd=5, logged=False, shared=True),
+            "onset_spread": Parameter(np.log(moments.onset_sd), shared=True),
+            "pace_spread": Parameter(np.log(USUAL_PACE_SD), sd=2, shared=True),
         }
 
     def log_density(self, theta: Arrays, subject: Subject) -> Tensor:

@@ -44,7 +44,7 @@ class Practice(Offset):
 
     def parameters(self, moments: Moments) -> dict[str, Parameter]:
         zero, ridge = np.zeros((len(moments.level), len(FADING))), np.eye(len(FADING)) / FIRST_SD**2
-        return {"practice": Parameter(zero, 4 * FIRST_SD, ridge=ridge)}
+        return {"practice": Parameter(zero, 4 * FIRST_SD, ridge=ridge, pooled=True)}
 
     def weights(self, theta: Arrays) -> Arrays:
         return {"practice": theta["practice"].swapaxes(0, 1)}

@@ -12,6 +12,7 @@ import numpy as np
 from decursus.base.arrays import Arrays, Tensor, namespace
 
 LOG_ROOT_2PI = 0.5 * float(np.log(2 * np.pi))
+FEW_MARKERS = 8
 VAGUE = 3.0  # a prior SD that matters only where the data say nothing, since θ is of order one
 
 
@@ -32,11 +33,18 @@ class Moments(NamedTuple):
     reach: float = 1.0
     own: Tensor = 0.0
 
+    @property
+    def many(self) -> bool:
+        """Whether there are markers enough to show how alike they are, and so to pool them."""
+        return len(self.noise) > FEW_MARKERS
+
 
 class Parameter(NamedTuple):
     """Where an array of parameters starts, and its Gaussian prior, by default about that start.
 
     With a `ridge`, each row of the array has that precision, at a strength that the fit learns.
+    A row is a marker's, unless the array is `shared`. Many markers draw their `pooled` rows towards
+    their mean, as far as they turn out to be alike.
     """
 
     start: Tensor
@@ -44,6 +52,8 @@ class Parameter(NamedTuple):
     mean: Tensor = None
     ridge: np.ndarray | None = None
     logged: bool = True  # a logarithm or the like, so that a large value means a damaged file
+    shared: bool = False
+    pooled: bool = False
 
 
 class Effects(NamedTuple):

@@ -37,13 +37,17 @@ class Regression(Predictor):
     def parameters(self, moments: Moments) -> dict[str, Parameter]:
         markers, regressors = len(moments.level), len(moments.onset_by)
         return {
-            "onset_by": Parameter(moments.onset_by, logged=False),
-            "pace_by": Parameter(np.zeros(regressors)),
+            "onset_by": Parameter(moments.onset_by, logged=False, shared=True),
+            "pace_by": Parameter(np.zeros(regressors), shared=True),
             "shift_by": Parameter(np.zeros((markers, regressors)), logged=False),
         }
 
     def invariances(self, theta: Arrays, velocity: np.ndarray) -> list[Arrays]:
         return added_to_columns(theta, "shift_by", velocity)
+
+    def absorbed(self, theta: Arrays, velocity: np.ndarray) -> list[Arrays]:
+        shifts = theta["mixing"].T
+        return [change for x in shifts for change in added_to_columns(theta, "shift_by", x)]
 
     def means(self, theta: Arrays, sources: Tensor, regressors: Tensor) -> Means:
         return Means(total(theta["onset_by"] * regressors), total(theta["pace_by"] * regressors))

@@ -42,8 +42,8 @@ class Slope(Lasting):
         zero = np.zeros_like(moments.noise)
         return {
             "log_slope_sd": Parameter(np.log(FIRST_SLOPE * moments.noise), sd=2),
-            "log_reach": Parameter(zero + np.log(FIRST_REACH), sd=1),
-            "pivot": Parameter(zero, sd=1),
+            "log_reach": Parameter(zero + np.log(FIRST_REACH), sd=1, pooled=True),
+            "pivot": Parameter(zero, sd=1, pooled=True),
         }
 
     def weights(self, theta: Arrays) -> Arrays:

@@ -17,7 +17,7 @@ class Spread(Scaling):
     switch = "spread"
 
     def parameters(self, moments: Moments) -> dict[str, Parameter]:
-        return dict.fromkeys(NAMES, Parameter(np.zeros_like(moments.noise), sd=1))
+        return dict.fromkeys(NAMES, Parameter(np.zeros_like(moments.noise), sd=1, pooled=True))
 
     def weights(self, theta: Arrays) -> Arrays:
         return {name: theta[name] for name in NAMES}

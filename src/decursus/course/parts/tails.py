@@ -40,9 +40,9 @@ class HeavyTails(Gaussian):
     def parameters(self, moments: Moments) -> dict[str, Parameter]:
         zero = np.zeros(len(self.markers))
         return {
-            "log_tail": Parameter(zero + np.log(FIRST_TAIL), sd=1),
-            "skew": Parameter(zero, sd=0.7),
-            "slip_odds": Parameter(zero + FIRST_ODDS, sd=2),
+            "log_tail": Parameter(zero + np.log(FIRST_TAIL), sd=1, pooled=True),
+            "skew": Parameter(zero, sd=0.7, pooled=True),
+            "slip_odds": Parameter(zero + FIRST_ODDS, sd=2, pooled=True),
         }
 
     def weights(self, theta: Arrays) -> Arrays:

@@ -7,11 +7,12 @@ import numpy as np
 
 from decursus.base.arrays import Arrays, Tensor, apply, namespace, total
 from decursus.course.parts.kinds import Clock, Predictor, part
-from decursus.course.parts.records import Effects, Means, Moments, Parameter
+from decursus.course.parts.records import FEW_MARKERS, Effects, Means, Moments, Parameter
 from decursus.course.parts.rows import Estimates, Quantity
 from decursus.course.parts.sources import added_to_columns, orthogonal
 from decursus.course.setting.frame import Setting
 
+SUBJECTS_A_MARKER = 2
 LOADING_SD = 0.3  # a source's effect on log pace is unlikely to exceed the SD of log pace itself
 
 
@@ -27,15 +28,28 @@ class Tempo(Clock, Predictor):
     }
 
     @classmethod
+    def suits(cls, markers: int, subjects: int) -> bool:
+        """With fewer subjects, its loadings only serve as more sources, and never settle."""
+        return markers <= FEW_MARKERS or subjects >= SUBJECTS_A_MARKER * markers
+
+    @classmethod
     def wanted(cls, setting: Setting) -> bool:
         return setting.options.wants(cls.switch) and bool(setting.options.sources)
 
     def parameters(self, moments: Moments) -> dict[str, Parameter]:
         zero = np.zeros_like(moments.mixing)
-        return {"tempo": Parameter(zero, LOADING_SD), "pace_with": Parameter(zero[0], LOADING_SD)}
+        return {
+            "tempo": Parameter(zero, LOADING_SD),
+            "pace_with": Parameter(zero[0], LOADING_SD, shared=True),
+        }
 
     def invariances(self, theta: Arrays, velocity: np.ndarray) -> list[Arrays]:
         return added_to_columns(theta, "tempo", np.ones_like(velocity))
+
+    def absorbed(self, theta: Arrays, velocity: np.ndarray) -> list[Arrays]:
+        """What goes with a move of the sources' means, and with one of the reference point."""
+        change = orthogonal(velocity[:, None] * theta["tempo"], velocity[:, None])
+        return [{"log_speed": x / velocity} for x in change.T] + [{"mixing": change}]
 
     def means(self, theta: Arrays, sources: Tensor, regressors: Tensor) -> Means:
         return Means(log_pace=total(theta["pace_with"] * sources))

@@ -4,11 +4,12 @@ import numpy as np
 
 from decursus.base.arrays import Arrays, Tensor, namespace
 from decursus.course.parts.kinds import part
-from decursus.course.parts.records import Moments, Parameter
+from decursus.course.parts.records import VAGUE, Moments, Parameter
 from decursus.course.parts.span import OnSpan
 from decursus.geometry.warps import unwarp, warp
 
 PIECES = 16  # enough for a plateau between two rises. The ridge smooths away what is not needed
+PLACED = 0.3  # the SD that holds a pooled curve in place, where it is too straight to tell
 
 
 @part
@@ -21,15 +22,16 @@ class Warp(OnSpan):
         # The log slope is a random walk. Its mean, which changes nothing, is held at zero.
         differences, markers = np.diff(np.eye(PIECES), axis=0), len(moments.level)
         ridge = PIECES * differences.T @ differences + 1 / PIECES
+        placed = Parameter(np.zeros(markers), PLACED if moments.many else VAGUE)
         return {
-            "warp": Parameter(np.zeros((markers, PIECES)), sd=2, ridge=ridge),
-            "lift": Parameter(np.zeros(markers)),
-            "log_gain": Parameter(np.zeros(markers)),
+            "warp": Parameter(np.zeros((markers, PIECES)), sd=2, ridge=ridge, pooled=True),
+            "lift": placed,
+            "log_gain": placed,
         }
 
-    def invariances(self, theta: Arrays, velocity: np.ndarray) -> list[Arrays]:
-        """It can undo any change of its marker's level and speed, so those stay as they start."""
-        return [{name: unit} for name in ("level", "log_speed") for unit in np.eye(len(velocity))]
+    def pins(self, moments: Moments) -> tuple[str, ...]:
+        """It can undo any change of its marker's level and speed, unless its shape is pooled."""
+        return () if moments.many else ("level", "log_speed")
 
     def weights(self, theta: Arrays) -> Arrays:
         exp = namespace(theta["warp"]).exp

@@ -30,6 +30,18 @@ def with_monte_carlo(fitted: Fitted) -> pd.DataFrame:
     return parameter_table(fitted).assign(mc_error=errors)
 
 
+def headline_errors(fitted: Fitted) -> pd.Series:
+    """The Monte Carlo error of the population's spreads and of effects, in standard errors."""
+    assert fitted.monte_carlo is not None
+    parts = [fitted.course.population, *(part for part in fitted.course.parts if part.tested)]
+    error, se = (
+        tabulate(_rows(fitted, parts, perturbed(fitted.theta, root))).se
+        for root in (fitted.monte_carlo, fitted.root)
+    )
+    # The reference point is a convention, which the data hardly settle.
+    return (error / se).drop("onset_mean")
+
+
 def effect_table(fitted: Fitted) -> pd.DataFrame:
     """The covariates' rows of that table, with Wald tests. No effect on a ratio is a ratio of 1."""
     parts = [part for part in fitted.course.parts if part.tested]

@@ -31,9 +31,9 @@ from decursus.course.spd.visits import encode, logs, read_times, read_visits, ta
 from decursus.geometry.mean import frechet_mean
 from decursus.geometry.spd import SPD
 from decursus.inference.blocks import join, one_blas_thread
-from decursus.inference.curvature import inverse_root
 from decursus.inference.delta import perturbed
 from decursus.inference.information import uncertainty
+from decursus.inference.matrices import inverse_root
 from decursus.inference.pilot import pilot_sample, with_everyone
 from decursus.inference.posterior import over_posteriors
 from decursus.inference.saem import maximise
@@ -202,7 +202,8 @@ def fit_spd_course(
         solution = with_everyone(solution, subjects, rng, iterations=iterations)
         # With few subjects for its parameters, the fit has already measured the information.
         measured = problem.is_scarce and problem.free > MANY
-        errors = inverse_root(solution.curvature) if measured else uncertainty(solution).root
+        matrix = solution.curvature.matrix.dense
+        errors = inverse_root(matrix) if measured else uncertainty(solution).root
     doubts = of_run(solution, saddle=not errors.size)
     if 2 * ndtr(-np.abs(z).max()) >= LEVEL / space.dim:
         doubts.insert(0, _NO_CHANGE)
