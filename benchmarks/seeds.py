@@ -1,6 +1,7 @@
-"""How far the default's estimates depend on the seed.
+"""How far the default's estimates depend on the seed, and whether their intervals cover.
 
 python benchmarks/seeds.py DATA [COHORT ...]
+python benchmarks/seeds.py DATA coverage [COHORTS]
 """
 
 import sys
@@ -58,6 +59,25 @@ def ranges(folder: Path, name: str) -> None:
     print(found.sort_values("range / SE").tail().round(2), found.median().round(2), sep="\n")
 
 
+def coverage(folder: Path, cohorts: int = 100) -> None:
+    """On cohorts drawn from the default's fit to PAQUID, with its visits and covariates."""
+    table, reading, options = case(folder, "paquid")
+    truth = dc.fit(dc.read_cohort(table, **reading), ensemble=False, **options)
+    true, scores = truth.parameters.filter(regex=JUDGED, axis=0).estimate, []
+    for seed in range(cohorts):
+        drawn = dc.read_cohort(truth.simulate(like=table, seed=seed), **reading)
+        model = dc.fit(drawn, ensemble=False, **options)
+        found = model.parameters.reindex(true.index)
+        held = true.between(found.lower, found.upper)
+        scores.append(pd.DataFrame({"held": held, "z": (found.estimate - true) / found.se}))
+        print(seed, model.converged, model.options["sources"], *true.index[~held], flush=True)
+    rows = pd.concat(scores).groupby(level=0, sort=False)
+    print(rows.agg(held=("held", "mean"), bias=("z", "mean"), sd=("z", "std")).round(2))
+
+
 if __name__ == "__main__":
-    for name in sys.argv[2:] or ("paquid", "pbcseq", "uwhvf_global"):
-        ranges(Path(sys.argv[1]), name)
+    if sys.argv[2:3] == ["coverage"]:
+        coverage(Path(sys.argv[1]), *map(int, sys.argv[3:]))
+    else:
+        for name in sys.argv[2:] or ("paquid", "pbcseq", "uwhvf_global"):
+            ranges(Path(sys.argv[1]), name)

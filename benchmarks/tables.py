@@ -42,10 +42,10 @@ def run_leaspy(peer: str, path: Path, scratch: Path) -> tuple[reference.Publishe
     return reference.of_leaspy(model), json.loads(times.read_text())
 
 
-def cold_process(path: Path, scratch: Path) -> float:
+def cold_process(path: Path, scratch: Path, *options: str) -> float:
     """`decursus fit` from start to end, with an empty compilation cache."""
     command = [Path(sys.executable).with_name("decursus"), "fit", path, "-o", scratch / "out"]
-    command += ["--preset", "dcm", "--sources", "2", "--no-rescale"]
+    command += options
     environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(scratch / "cache")}
     return timed(subprocess.run, command, env=environment, check=True, capture_output=True)[1]
 
@@ -54,13 +54,16 @@ def compare(path: Path, peer: str, scratch: Path) -> dict:
     """All figures for one table."""
     table, cohort = pd.read_csv(path), dc.read_cohort(path)
     theirs, their_times = run_leaspy(peer, path, scratch)
-    cold = cold_process(path, scratch)
+    cold = cold_process(path, scratch / "dcm", "--preset", "dcm", "--sources", "2", "--no-rescale")
+    cold_auto = cold_process(path, scratch / "auto")
     dc.fit(cohort, **SETTINGS)  # compiles
     models, seconds = zip(
         *(timed(dc.fit, cohort, seed=s, **SETTINGS) for s in range(5)), strict=True
     )
     placing = timed(models[0].subjects, models[0].simulate(subjects=1000))[1] / 1000
-    first, auto = (timed(dc.fit, cohort)[1] for _ in range(2))
+    (default, first), (_, auto) = (timed(dc.fit, cohort) for _ in range(2))
+    batch = default.simulate(subjects=1000)
+    _, forecasting = (timed(default.forecast, batch, ahead=2)[1] for _ in range(2))
     ours = np.array([reference.log_likelihood(reference.of_decursus(m), table) for m in models])
     return {
         "Leaspy log-likelihood": reference.log_likelihood(theirs, table),
@@ -76,6 +79,9 @@ def compare(path: Path, peer: str, scratch: Path) -> dict:
         "auto, first fit, s": first,
         "auto, compiled, s": auto,
         "  times faster, auto": their_times["fit"] / auto,
+        "auto, process, cold, s": cold_auto,
+        "  times faster, auto, cold": their_times["fit"] / cold_auto,
+        "auto's forecast, ms a subject": forecasting,
         "Leaspy a subject, ms": 1000 * their_times["subject"],
         "ours a subject, ms": 1000 * placing,
         "  times faster a subject": their_times["subject"] / placing,

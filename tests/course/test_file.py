@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from simulated import read
 
 import decursus as dc
 from decursus.course.file import VERSION
@@ -97,12 +96,6 @@ def test_too_large_a_file_is_refused(saved, monkeypatch, limit):
     monkeypatch.setattr(f"decursus.course.file.{limit}", 100)
     with pytest.raises(dc.InputError, match="more than any model needs"):
         dc.load(saved)
-
-
-def test_a_model_too_large_for_its_file_is_not_fitted(table, monkeypatch):
-    monkeypatch.setattr("decursus.course.file.MOST_COVARIANCES", 5)
-    with pytest.raises(dc.InputError, match="parameters, whose covariance no model file"):
-        dc.fit(read(table), preset="dcm")
 
 
 @pytest.mark.parametrize("name", [*range(1, VERSION + 1), "dcm", "bending", "auto"])

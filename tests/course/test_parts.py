@@ -154,10 +154,10 @@ def test_bad_formulas_are_named(formula, message):
         learn_covariates(formula, pd.DataFrame({"a": [1.0, 2, 4], "b": [2.0, 4, 8], "k": 1.0}))
 
 
-def test_auto_spares_parameters_where_markers_are_many_and_subjects_few():
-    few, many = (read(cohort_table(0, subjects, markers=10)) for subjects in (40, 60))
-    assert resolve("auto", {}, many).warp and not resolve("auto", {}, few).warp
-    assert resolve("auto", {"warp": True}, few).warp
+def test_auto_spares_only_tempo_where_markers_are_many_and_subjects_few():
+    few, many = (read(cohort_table(0, subjects, markers=10)) for subjects in (15, 60))
+    assert resolve("auto", {}, many).tempo and not resolve("auto", {}, few).tempo
+    assert resolve("auto", {}, few).warp and resolve("auto", {"tempo": True}, few).tempo
 
 
 def test_a_tempo_is_recovered_and_pace_stays_the_markers_average():

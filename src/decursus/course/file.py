@@ -21,8 +21,7 @@ from decursus.course.setting.options import Options
 from decursus.inference.density import flatten
 
 VERSION = 2
-MOST_COVARIANCES = 34_000_000  # entries of the covariance's root, which is most of the file
-MOST_ENTRIES = MOST_COVARIANCES + 6_000_000
+MOST_ENTRIES = 36_000_000  # more than the covariance of the largest model, of either version, has
 MOST_BYTES = 900_000_000
 
 ABSURD_LOG = 40  # its exponential, squared, would overflow single precision
@@ -116,15 +115,6 @@ def read_bytes(path: Path) -> bytes:
     if text.count(b",") > MOST_ENTRIES:
         raise InputError(f"{path} has over {MOST_ENTRIES:,} entries, more than any model needs.")
     return text
-
-
-def check_covariance(parameters: int, columns: int) -> None:
-    """Refuse a model whose file could not be loaded again."""
-    if parameters * columns > MOST_COVARIANCES:
-        raise InputError(
-            f"The model would have {parameters:,} parameters, whose covariance no model file can "
-            "hold. Use fewer covariates, markers or sources."
-        )
 
 
 def _damaged(path: Path, cause: str) -> InputError:

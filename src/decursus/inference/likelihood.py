@@ -18,7 +18,7 @@ from decursus.inference.scores import Sampler
 
 POINTS = 256  # in one lattice
 SCALE, STRETCH = 0.65, 0.3  # proposals are SCALE sinh(STRETCH × logistic) / STRETCH posterior SDs
-FEW_LATTICES = 6
+FEW_LATTICES = 6  # at most, where a pass over the data is too dear for the usual number of chains
 TOLERANCE = 0.25  # Monte Carlo error for up to a thousand subjects; it grows as √n from there
 
 
@@ -34,8 +34,8 @@ def marginal_likelihood(
 ) -> Likelihood:
     """Integrate out the effects, spending up to `most` lattices on the blocks that need them."""
     model, packed = jax.device_put(model), pack(theta)
-    if samplers[0].chains.count < CHAINS:  # a pass is dear
-        most = min(most, FEW_LATTICES)
+    dear = samplers[0].chains.count < CHAINS
+    least, most = (2, min(most, FEW_LATTICES)) if dear else (min(3, most), most)
     subjects = sum(len(sampler.batch.members) for sampler in samplers)
     allowance = TOLERANCE**2 / min(len(samplers), len(samplers) * 1000 / subjects)
 
@@ -51,7 +51,7 @@ def marginal_likelihood(
             top = weights.max(axis=0)
             estimate = volume + top + np.log(np.exp(weights - top).sum(axis=0))
             rounds.append(estimate[: len(sampler.batch.members)])
-            if len(rounds) < min(3, most):
+            if len(rounds) < least:
                 continue
             log_mean = np.logaddexp.reduce(rounds) - np.log(len(rounds))
             variance = np.exp(rounds - log_mean).var(axis=0, ddof=1) / len(rounds)

@@ -13,7 +13,8 @@ from jax import Array, lax
 
 from decursus.base.arrays import apply, total
 from decursus.base.runtime import compiled
-from decursus.inference.density import Block, Density, Packed, on_lanes
+from decursus.inference.blocks import is_broad
+from decursus.inference.density import Block, Density, Packed, Subjects, on_lanes
 
 CHAINS, FEW_CHAINS = 16, 4
 WARM_UP = 14  # sweeps
@@ -100,9 +101,14 @@ def forgetting(step: int, speed: float, inertia: float, least: float = 0.0) -> f
     return max(least, speed / (step + inertia))
 
 
+def slowed(rate: float, chains: int) -> float:
+    """Fewer chains have to remember for longer."""
+    return rate * min(1, chains / CHAINS) ** 0.5
+
+
 def adapt(chains: Chains, rate: float) -> Chains:
     """Move the running moments towards those of the chains, which stay where they are."""
-    u = chains.u.astype(np.float64)
+    u, rate = chains.u.astype(np.float64), slowed(rate, chains.count)
     shift = rate * u.mean(axis=-1, keepdims=True)
     second = (1 - rate) * np.eye(u.shape[1]) + rate / u.shape[2] * (u @ u.mT)
     change = np.linalg.cholesky(second - shift @ shift.mT)
@@ -140,7 +146,7 @@ def _gradients(model: Density, packed: Packed, block: Block, z: Array) -> tuple[
 
 
 def locate(
-    model: Density, packed: Packed, block: Block, rng: np.random.Generator, count: int = CHAINS
+    model: Density, packed: Packed, block: Block, rng: np.random.Generator, count: int
 ) -> Chains:
     """Chains near each posterior, however narrow it is, by Newton steps on a cloud of points.
 
@@ -168,9 +174,16 @@ def locate(
     return Chains(rng.standard_normal((subjects, effects, count)), centre, factor)
 
 
-def warm_up(model: Density, packed: Packed, block: Block, rng: np.random.Generator) -> Chains:
+def chains_for(subjects: Subjects) -> int:
+    """Many values make a posterior Gaussian, and so easy to sample."""
+    return FEW_CHAINS if is_broad(subjects) else CHAINS
+
+
+def warm_up(
+    model: Density, packed: Packed, block: Block, rng: np.random.Generator, count: int
+) -> Chains:
     """Chains that have found a mode of each posterior, and learned its moments."""
-    chains = locate(model, packed, block, rng)
+    chains = locate(model, packed, block, rng, count)
     for step in range(WARM_UP):
         chains = adapt(sweep(model, packed, block, chains, rng)[0], forgetting(step, 2, 6))
     return chains

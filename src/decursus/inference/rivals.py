@@ -18,9 +18,9 @@ from scipy.special import softmax
 from decursus.base.runtime import compiled
 from decursus.inference.blocks import Batch, in_parallel, split
 from decursus.inference.density import Block, Density, Packed, Parameters, Subjects, on_lanes, pack
-from decursus.inference.mcmc import CHAINS, warm_up
+from decursus.inference.mcmc import CHAINS, chains_for, warm_up
 
-ROUNDS = (512, 512, 512, 2048)  # points about each mode. All but the last only move the modes
+ROUNDS = (256, 256, 256, 1024)  # points about each mode. All but the last only move the modes
 BATCH = 8  # sets of chains in one call, so that one program serves every round
 SHARE = 32  # subjects in a block, so that even few of them keep several cores busy
 INERTIA = 5  # the points that a mode's present place is worth
@@ -66,6 +66,7 @@ def over_rivals[T](
     # As they stand, since a model might arrange each reading for another compiled program.
     versions = [split(subjects, lambda same: same, SHARE) for subjects in rivals.readings]
     model, packed, scouts = jax.device_put(model), pack(theta), list(map(pack, rivals.scouts))
+    chains = chains_for(rivals.readings[0])
 
     def weigh(modes: list[Mode], batches: Sequence[Batch], count: int, rng: Generator) -> Cloud:
         z = np.concatenate([_points(mode, count, rng) for mode in modes], axis=-1)
@@ -80,7 +81,7 @@ def over_rivals[T](
         return Cloud(z, softmax(ratios, axis=-1), softmax(proposals, axis=0))
 
     def sample(rng: Generator, *batches: Batch) -> T:
-        runs = (warm_up(model, each, batch.block, rng) for each, batch in product(scouts, batches))
+        runs = (warm_up(model, x, each.block, rng, chains) for x, each in product(scouts, batches))
         filled = len(batches[0].members)
         modes = [Mode(run.mean[:filled], run.factor[:filled]) for run in runs]
         for count in ROUNDS[:-1]:

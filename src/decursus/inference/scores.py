@@ -14,15 +14,17 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from decursus.inference.blocks import MANY, Batch, in_parallel, is_broad, split
+from decursus.inference.blocks import MANY, Batch, in_parallel, split
 from decursus.inference.density import Density, Packed, Parameters, Subjects, flatten, pack
 from decursus.inference.mcmc import (
     CHAINS,
     FEW_CHAINS,
     Chains,
     adapt,
+    chains_for,
     gradients,
     locate,
+    slowed,
     sweep,
     white_cloud,
 )
@@ -68,8 +70,7 @@ def begin(
 ) -> list[Sampler]:
     """Locate everyone's posterior."""
     batches, packed = split(subjects, model.arrange), pack(theta)
-    # Many values make a posterior Gaussian, and the regression then leaves little noise.
-    count = FEW_CHAINS if is_broad(subjects) or len(subjects.counts) >= MANY else CHAINS
+    count = FEW_CHAINS if len(subjects.counts) >= MANY else chains_for(subjects)
 
     def one(batch: Batch, rng: np.random.Generator) -> Sampler:
         return _fresh(model, packed, batch, rng, locate(model, packed, batch.block, rng, count))
@@ -189,7 +190,7 @@ def _untaught(terms: np.ndarray, s: np.ndarray) -> Regression:
 def _regress(past: Regression | None, s: np.ndarray, g: np.ndarray, rate: float) -> Regression:
     """Recursive least squares of −s on g, forgetting at `rate`."""
     g = g - chain_mean(g)
-    rate = rate * min(1, g.shape[-1] / CHAINS) ** 0.5
+    rate = slowed(rate, g.shape[-1])
     covariance = rate * (g.astype(np.float64) @ g.mT) + (
         (1 - rate) * past.covariance if past else 0
     )

@@ -11,7 +11,6 @@ import numpy as np
 from decursus.cohort import Layout
 from decursus.course.core.assembly import assemble
 from decursus.course.core.density import Course
-from decursus.course.file import check_covariance
 from decursus.course.fit import bending, selection
 from decursus.course.fit.precision import imprecise
 from decursus.course.fit.priors import first_guess, pose
@@ -92,8 +91,6 @@ def _pilot(
         z, _ = course.guess(start, subjects.traits)
         bending.control_points(options, subjects, bending.points(course.given(start), subjects, z))
     problem = pose(course, pilot_sample(subjects, rng), moments)
-    columns = problem.precision.index.shape[1] + len(problem.collective(start))
-    check_covariance(len(problem.centre), columns)
     most, precise = options.iterations, _precise(setting, layout)
     solution = maximise(problem, start, rng, iterations=most, futile=futile, precise=precise)
     return _Pilot(setting, layout, subjects, moments, solution, rng)

@@ -36,7 +36,7 @@ class Moments(NamedTuple):
     @property
     def many(self) -> bool:
         """Whether there are markers enough to show how alike they are, and so to pool them."""
-        return len(self.noise) > FEW_MARKERS
+        return np.size(self.noise) > FEW_MARKERS
 
 
 class Parameter(NamedTuple):

@@ -29,6 +29,7 @@ from decursus.inference.delta import moved
 
 # Draws of subjects' markers, and of rows' markers, at a time, so that they stay in the cache.
 SUBJECT_CELLS, ROW_CELLS = 96 * 1024, 768 * 1024
+DRAWS, NOISES = 256, 4  # of the effects, which are dear, and of the noise about each of those
 STEP = 0.05  # of an error in the parameters: small enough to be linear
 OUTERMOST = 3e-5  # the rank at 4 SDs, where outliers are drawn
 EDGE = 0.1  # of a marker's range: how soon beyond it errors become proportional
@@ -67,22 +68,25 @@ def summarise_draws(
     def of_block(posterior: Posterior) -> Piece:
         pieces = (
             (rows, summary(correct(draws, rows), rows))
-            for rows, draws, _ in measurements(fitted, posterior, who, time)
+            for rows, draws, _ in measurements(fitted, posterior, who, time, NOISES)
         )
         rows, found = (np.concatenate(x, axis=-1) for x in zip(*pieces, strict=True))
         return rows, found
 
     respond = fitted.options.uncertainty and fitted.root.size > 0
-    return summarise_posteriors(of_block, fitted, history, seed=seed, respond=respond)
+    return summarise_posteriors(of_block, fitted, history, seed=seed, draws=DRAWS, respond=respond)
 
 
 def measurements(
-    fitted: Fitted, block: Posterior, who: np.ndarray, time: np.ndarray
+    fitted: Fitted, block: Posterior, who: np.ndarray, time: np.ndarray, noises: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray, Errors | None]]:
-    """The model's own draws for the rows of a block's members, a few rows at a time."""
+    """The model's own draws for the rows of a block's members, a few rows at a time.
+
+    Each draw of the effects gives so many `noises`, one from each stratum of the noise.
+    """
     markers, count, ends = len(fitted.markers), block.z.shape[-1], fitted.ends[..., None, None]
-    strata = np.broadcast_to(_strata(fitted, count), (markers, 1, count))
-    normal = block.rng.permuted(strata, axis=-1)
+    strata = np.broadcast_to(_strata(fitted, noises * count), (markers, 1, noises * count))
+    normal = block.rng.permuted(np.array(np.split(strata, noises, axis=-1)), axis=-1)
     steps = None if block.response is None else _steps(fitted, block.rng, count)
     asked = np.flatnonzero(np.isin(who, block.members))
     for group in runs(len(block.members), block.z[0].size * markers / SUBJECT_CELLS):
@@ -93,7 +97,7 @@ def measurements(
             found = residuals(few.process, few.subjects, few.effects)
             changes = lasting_changes(found, few.lasting, few.subjects)
         perturbed = None if steps is None else _perturbed(few, STEP * steps, fitted)
-        for some in runs(len(rows), len(rows) * markers * count / ROW_CELLS):
+        for some in runs(len(rows), len(rows) * markers * noises * count / ROW_CELLS):
             owner, when, errors = owners[some], time[rows[some], None], None
             draws = _measure(few, owner, when, normal)
             if perturbed and steps is not None:
@@ -102,7 +106,7 @@ def measurements(
                 draws = with_error(draws, errors.in_draws, *ends)
             if few.lasting is not None:
                 expected = few.process.expected(few.effects.take(owner), when)
-                draws += changes.at(owner, when, expected)
+                draws += np.tile(changes.at(owner, when, expected), noises)
             yield rows[some], draws, errors
 
 
@@ -150,9 +154,10 @@ def _perturbed(posterior: Posterior, steps: np.ndarray, fitted: Fitted) -> Poste
 def _measure(
     posterior: Posterior, owner: np.ndarray, time: np.ndarray, normal: np.ndarray
 ) -> np.ndarray:
-    """A measurement of `owner` at `time` for each draw."""
+    """A measurement of `owner` at `time` for each draw, under each set of `normal` scores."""
     noise, (trajectory, state) = posterior.process.filter, posterior.at(owner, time)
-    return noise.laws.quantile(noise.predictive(state, trajectory.at(time)), normal)
+    predictive = noise.predictive(state, trajectory.at(time))
+    return np.concatenate([noise.laws.quantile(predictive, each) for each in normal], axis=-1)
 
 
 def after_last_visit(

@@ -20,7 +20,6 @@ from decursus.inference.density import Subjects
 from decursus.inference.posterior import over_posteriors
 from decursus.inference.rivals import over_rivals
 
-DRAWS = 1024  # which put a 5% quantile within about a twentieth of an SD
 VISIT_CELLS = 2000  # visits × markers whose residuals are held at a time, for every draw
 
 
@@ -90,7 +89,7 @@ def summarise_posteriors(
     history: Cohort,
     *,
     seed: int,
-    draws: int = DRAWS,
+    draws: int,
     respond: bool = False,
 ) -> Summaries:
     """Collect `positions, results = summary(posterior)` over blocks.

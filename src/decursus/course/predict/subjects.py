@@ -16,7 +16,7 @@ from decursus.course.predict.posterior import (
     summarise_posteriors,
 )
 
-DRAWS = 512  # half those of a forecast, which has noise to average over too
+DRAWS = 512  # which put a 5% quantile within about a tenth of an SD
 
 
 class Placement(NamedTuple):

@@ -35,7 +35,7 @@ def rehearse(
     ) -> list[Piece]:
         block = Posterior(batch.members, subjects.take(batch.members), process, z, rng, response)
         pieces = []
-        for rows, draws, errors in measurements(fitted, block, who, time):
+        for rows, draws, errors in measurements(fitted, block, who, time, noises=1):
             if errors:
                 influence = scores[who[rows]] @ errors.in_parameters
                 draws = draws - np.mean(errors.in_draws * influence, axis=-1, keepdims=True)

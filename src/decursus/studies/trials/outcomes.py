@@ -9,6 +9,7 @@ from decursus.cohort import Cohort
 from decursus.course.core.fitted import Fitted
 from decursus.course.predict.posterior import Posterior, quantiles, summarise_posteriors
 
+DRAWS = 1024  # of each candidate, whose covariances are then known to a few percent
 MEASURES = 3  # at baseline, at the end untreated, and at the end treated
 
 
@@ -43,7 +44,7 @@ def predict_outcomes(
         spread = [*quantiles(decline, 0.9)[1:], np.mean(decline > 0, axis=-1)]
         return posterior.members, np.vstack([*spread, mean, *covariance])
 
-    results = summarise_posteriors(summary, fitted, history, seed=seed).results
+    results = summarise_posteriors(summary, fitted, history, seed=seed, draws=DRAWS).results
     lower, upper, probability, *moments = results
     baseline, untreated, treated = moments[:MEASURES]
     table = {
