@@ -46,24 +46,25 @@ def split(
     if len(counts) <= WIDE and typical > CAPACITY:  # one wide block would use only one core
         long = len(counts)
     subjects, narrow = arrange(subjects), NARROW if long > NARROW // 2 else 1
-    width = SLIM if is_broad(subjects) else WIDE
+    width = SLIM if breadth(subjects) > 1 else WIDE
     others = _cut(subjects, order[long:], width, min(most, width))
     return _cut(subjects, order[:long], narrow, narrow) + others
 
 
-def is_broad(subjects: Subjects) -> bool:
-    """Whether a visit has many values."""
-    return any(prod(column.shape[:-1]) > BROAD for column in subjects.visits.values())
+def breadth(subjects: Subjects) -> float:
+    """How many values a visit has, as a multiple of what counts as many."""
+    return max(prod(column.shape[:-1]) for column in subjects.visits.values()) / BROAD
 
 
 def _cut(subjects: Subjects, order: np.ndarray, width: int, most: int) -> list[Batch]:
     first, longest = starts(subjects.counts), subjects.counts[order].max(initial=0)
     snug, batches = len(order) >= MANY, []
+    least = CAPACITY // 4 if breadth(subjects) > 1 else CAPACITY
     for start in range(0, len(order), most):
         index = order[start : start + most]
         filled = np.pad(index, (0, width - len(index)), mode="edge")
         counts = subjects.counts[filled]
-        capacity = _room(counts.max(), CAPACITY // 4) if snug else _room(longest, CAPACITY)
+        capacity = _room(counts.max(), CAPACITY // 4) if snug else _room(longest, least)
         # Padding repeats a real visit, so that it is valid on any manifold.
         rows = first[filled] + np.minimum(np.arange(capacity)[:, None], counts - 1)
         block = Block(

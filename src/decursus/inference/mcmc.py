@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from decursus.base.arrays import apply, total
 from decursus.base.runtime import compiled
-from decursus.inference.blocks import is_broad
+from decursus.inference.blocks import breadth
 from decursus.inference.density import Block, Density, Packed, Subjects, on_lanes
 
 CHAINS, FEW_CHAINS = 16, 4
@@ -160,8 +160,8 @@ def locate(
     subjects, effects, _ = centre.shape
     factor = 0.5 * spread * np.eye(effects)
     for _ in range(NEWTON_STEPS):
-        sets = np.split(centre + factor @ white_cloud(rng, effects), CHAINS // count, axis=-1)
-        slope = factor.mT @ np.dstack([gradients(model, packed, block, z).in_z for z in sets])
+        z = centre + factor @ white_cloud(rng, effects)
+        slope = factor.mT @ _in_effects(model, packed, block, z, count)
         pull = slope.mean(axis=-1, keepdims=True)
         squares, axes = np.linalg.eigh((slope - pull) @ (slope - pull).mT / CHAINS)
         precision = np.sqrt(np.maximum(squares, 0.25))[:, None]  # widen by √2 at most
@@ -174,9 +174,25 @@ def locate(
     return Chains(rng.standard_normal((subjects, effects, count)), centre, factor)
 
 
+def _in_effects(
+    model: Density, packed: Packed, block: Block, z: np.ndarray, count: int
+) -> np.ndarray:
+    """The gradient in z. Where passes are dear, it repays the compilation of its own program."""
+    if count == CHAINS:
+        return gradients(model, packed, block, z).in_z
+    sets = np.split(z, CHAINS // count, axis=-1)
+    found = np.hstack([_slopes(model, packed, block, lanes_last(x)) for x in sets])
+    return np.where(np.abs(found) < OVERFLOW, found, 0).transpose(2, 0, 1)
+
+
+@compiled
+def _slopes(model: Density, packed: Packed, block: Block, z: Array) -> Array:
+    return jax.grad(lambda z: model.log_density(on_lanes(packed.theta), z, block).sum())(z)
+
+
 def chains_for(subjects: Subjects) -> int:
     """Many values make a posterior Gaussian, and so easy to sample."""
-    return FEW_CHAINS if is_broad(subjects) else CHAINS
+    return FEW_CHAINS if breadth(subjects) > 1 else CHAINS
 
 
 def warm_up(

@@ -4,16 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 
+from decursus.inference.blocks import breadth
 from decursus.inference.density import Subjects
 from decursus.inference.saem import Solution, maximise
 
-PILOT = 2000  # subjects
+PILOT, BROADEST = 2000, 8  # subjects, and how many times fewer they may be if visits are broad
 
 
 def pilot_sample(subjects: Subjects, rng: np.random.Generator) -> Subjects:
     """Some subjects of a large cohort, or all of a small one."""
-    count = len(subjects.counts)
-    return subjects.take(rng.choice(count, PILOT, replace=False)) if count > 2 * PILOT else subjects
+    count, size = len(subjects.counts), int(PILOT / np.clip(breadth(subjects), 1, BROADEST))
+    return subjects.take(rng.choice(count, size, replace=False)) if count > 2 * size else subjects
 
 
 def with_everyone(
