@@ -16,11 +16,26 @@ from decursus.cli.evaluate import evaluate
 from decursus.cli.fit import fit
 from decursus.cli.forecast import forecast
 from decursus.cli.leaspy import import_leaspy
+from decursus.cli.questions import contrast, curves, draws, probability, residuals
 from decursus.cli.simulate import simulate
 from decursus.cli.tadpole import tadpole
 from decursus.cli.trial import trial
 
-COMMANDS = (demo, fit, forecast, simulate, evaluate, trial, tadpole, import_leaspy)
+COMMANDS = (
+    demo,
+    fit,
+    forecast,
+    probability,
+    draws,
+    residuals,
+    curves,
+    contrast,
+    simulate,
+    evaluate,
+    trial,
+    tadpole,
+    import_leaspy,
+)
 
 # Plain help loads faster, and leaves brackets in users' text alone.
 app = typer.Typer(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -17,11 +17,31 @@ from decursus.cli.reader import FileOptions
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Ahead = Annotated[
-    Names, option("TIME,...", "After each subject's last visit, in the model's unit.")
-]
-At = Annotated[Path | None, option("FILE", "A table of subjects and times.")]
 Level = Annotated[float, Option(help="The share of measurements that an interval should hold.")]
+
+
+@dataclass(frozen=True)
+class When:
+    """The times to forecast at."""
+
+    ahead: Annotated[
+        Names, option("TIME,...", "After each subject's last visit, in the model's unit.")
+    ] = None
+    at: Annotated[Path | None, option("FILE", "A table of subjects and times.")] = None
+
+    @property
+    def steps(self) -> list[float]:
+        return [number(text, "--ahead 1,2,5") for text in items(self.ahead)]
+
+    def keywords(self) -> dict[str, Any]:
+        if bool(self.steps) == bool(self.at):
+            raise InputError("Say when, with either --ahead 1,2,5 or --at times.csv.")
+        return {"at": self.at, "ahead": self.steps or None}
+
+    def show_untimed(self, history: dc.Cohort) -> None:
+        from decursus.course.predict.forecast import untimed
+
+        show_notes(() if self.at else untimed(history))
 
 
 @dataclass(frozen=True)
@@ -69,28 +89,23 @@ def forecast(
     table: Table,
     *,
     output: OutputFile,
-    ahead: Ahead = None,
-    at: At = None,
+    when: When,
     level: Level = 0.9,
     seed: Seed = 0,
     drawing: ChartOptions,
     files: FileOptions,
 ) -> None:
     """Forecast the markers of old or new subjects, with intervals."""
-    from decursus.course.predict.forecast import untimed
-
-    steps = [number(text, "--ahead 1,2,5") for text in items(ahead)]
-    if bool(steps) == bool(at):
-        raise InputError("Say when, with either --ahead 1,2,5 or --at times.csv.")
+    times = when.keywords()
     drawing.check(output)
-    protect_inputs(filter(None, [output, drawing.chart]), model_file, table, at)
+    protect_inputs(filter(None, [output, drawing.chart]), model_file, table, when.at)
     model = dc.load(model_file)
     history = files.read_history(table, model)
-    result = model.forecast(history, at=at, ahead=steps or None, level=level, seed=seed)
-    show_notes(() if at else untimed(history))
+    result = model.forecast(history, level=level, seed=seed, **times)
+    when.show_untimed(history)
     if drawing.chart:
         with atomic(drawing.chart) as image:  # so that a failure of either leaves neither
-            drawing.draw(model, history, steps, at, seed).savefig(image, dpi=200)
+            drawing.draw(model, history, when.steps, when.at, seed).savefig(image, dpi=200)
             write_table(result, output)
         print(f"Wrote the chart to {drawing.chart}.")
     else:

@@ -1,8 +1,9 @@
 """Subjects' covariates as columns of numbers, by a formula."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,21 @@ class Covariates(BaseModel):
             return np.zeros((0, subjects))
         centre, spread = np.array(list(self.columns.values())).T
         return ((_matrix(self.formula, self.levels, table).to_numpy(float) - centre) / spread).T
+
+    def at(self, values: Mapping[str, object]) -> np.ndarray:
+        """The design at some covariates' values. The columns of the others are at their means."""
+        if not values:
+            return np.zeros(len(self.columns))
+        sources = {text: name for text, (name, _) in factors(self.formula, None).items()}
+        filled = {name: self.levels.get(name, [1])[0] for name in sources.values()} | dict(values)
+        matrix = _model_matrix(self.formula, self.levels, table := pd.DataFrame([filled]))
+        given = np.zeros(matrix.shape[1], bool)
+        for term, columns in matrix.model_spec.term_indices.items():
+            names = {sources[factor.expr] for factor in term.factors if factor.expr in sources}
+            if names & set(values) and (lacking := names - set(values)):
+                raise InputError(f"Give {min(lacking)!r} a value too, since the model has {term}.")
+            given[columns] = names <= set(values)
+        return self.design(table, 1)[:, 0] * given[1:]
 
 
 def additive(names: tuple[str, ...]) -> str:
@@ -86,8 +102,8 @@ def with_known_levels(table: pd.DataFrame, training: pd.DataFrame, formula: str)
     return known
 
 
-def factors(formula: str, names: Collection[str]) -> dict[str, tuple[str, str]]:
-    """The column and function of each factor.
+def factors(formula: str, names: Collection[str] | None) -> dict[str, tuple[str, str]]:
+    """The column and function of each factor, which must be among any `names`.
 
     Formulaic would run any Python in a formula, and formulas travel in shared model files. So only
     columns, C(column) and log(column) are let through.
@@ -110,7 +126,7 @@ def factors(formula: str, names: Collection[str]) -> dict[str, tuple[str, str]]:
                 f"Cannot use {name!r} in a formula. Use columns, C(column) and log(column), "
                 "joined by +, : or *, and compute anything else as a column of the table."
             )
-        if name not in names:
+        if names is not None and name not in names:
             error = unknown("covariate", name, names)
             raise InputError(f"{error} Covariates are named when the table is read.")
         found[factor.expr] = (name, function)
@@ -118,6 +134,11 @@ def factors(formula: str, names: Collection[str]) -> dict[str, tuple[str, str]]:
 
 
 def _matrix(formula: str, levels: dict[str, tuple[str, ...]], table: pd.DataFrame) -> pd.DataFrame:
+    return _model_matrix(formula, levels, table).iloc[:, 1:]
+
+
+def _model_matrix(formula: str, levels: dict[str, tuple[str, ...]], table: pd.DataFrame) -> Any:
+    """With its intercept, and with what Formulaic knows of its columns."""
     from formulaic import model_matrix
 
     data = {}
@@ -134,7 +155,7 @@ def _matrix(formula: str, levels: dict[str, tuple[str, ...]], table: pd.DataFram
             if not (data[name] > (0 if function == "log" else -np.inf)).all():
                 kind = "positive numbers" if function == "log" else "numbers"
                 raise InputError(f"Covariate {name!r} must hold {kind}, and does not. Correct it.")
-    return model_matrix(formula, pd.DataFrame(data), context={}).iloc[:, 1:]
+    return model_matrix(formula, pd.DataFrame(data), context={})
 
 
 def _levels(column: pd.Series) -> tuple[str, ...]:

@@ -13,9 +13,10 @@ from decursus.cohort import Cohort, read_history, read_times
 from decursus.cohort.columns import Names
 from decursus.course import file
 from decursus.course.core.fitted import Doubt, Fitted, Record
-from decursus.course.predict import forecast, plausibility, simulation, subjects
-from decursus.course.results import notebook, summary
+from decursus.course.predict import forecast, outcomes, plausibility, simulation, subjects
+from decursus.course.results import notebook, scenarios, summary
 from decursus.course.results.parameters import effect_table, with_monte_carlo
+from decursus.course.results.scenarios import Values
 from decursus.geometry.pushforward import Pushforward
 
 type Table = pd.DataFrame | str | PathLike
@@ -90,7 +91,7 @@ class Model:
     def subjects(
         self, history: History, *, level: float = 0.9, seed: int = 0, trust: Names = ()
     ) -> pd.DataFrame:
-        """Each subject's onset, pace and shifts: posterior medians and intervals."""
+        """Each subject's onset, pace, shifts, stage and rates: posterior medians and intervals."""
         cohort = self.read(history, trust=trust)
         return subjects.place(self.fitted, cohort, level=level, seed=seed).table
 
@@ -110,17 +111,88 @@ class Model:
         visit, in the model's unit of time.
         """
         cohort = self.read(history, trust=trust)
-        if at is not None and ahead is None:
-            rows, who, time = read_times(at, cohort)
-            plausibility.check_times(self.fitted, cohort, who, time)
-        elif ahead is not None and at is None:
-            rows, who, time = forecast.after_last_visit(cohort, ahead)
-        else:
-            raise InputError("Say when, with either `at` (a table) or `ahead` (such as [1, 2, 5]).")
+        rows, who, time = self._when(cohort, at, ahead)
         found, unusual = forecast.predict(self.fitted, cohort, who, time, level=level, seed=seed)
         return forecast.as_table(rows, self.markers, found).assign(
             unusual=np.repeat(unusual[who], len(self.markers))
         )
+
+    def probability(
+        self,
+        history: History,
+        thresholds: dict[str, float],
+        *,
+        at: Table | None = None,
+        ahead: float | Sequence[float] | None = None,
+        seed: int = 0,
+        trust: Names = (),
+    ) -> pd.DataFrame:
+        """The chance that what is measured is at or past each threshold, such as {"MMSE": 24}."""
+        cohort = self.read(history, trust=trust)
+        rows, who, time = self._when(cohort, at, ahead)
+        found, unusual = outcomes.probabilities(self.fitted, cohort, who, time, thresholds, seed)
+        return forecast.by_marker(rows, tuple(thresholds)).assign(
+            threshold=list(thresholds.values()) * len(rows),
+            probability=found.T.ravel(),
+            unusual=np.repeat(unusual[who], len(thresholds)),
+        )
+
+    def draws(
+        self,
+        history: History,
+        *,
+        at: Table | None = None,
+        ahead: float | Sequence[float] | None = None,
+        count: int = 100,
+        seed: int = 0,
+        trust: Names = (),
+    ) -> pd.DataFrame:
+        """Measurements drawn from a forecast. A subject's rows of one `draw` are one future."""
+        cohort = self.read(history, trust=trust)
+        rows, who, time = self._when(cohort, at, ahead)
+        found = outcomes.paths(self.fitted, cohort, who, time, count, seed)
+        table = forecast.by_marker(rows, self.markers)
+        table = table.iloc[np.repeat(np.arange(len(table)), count)].reset_index(drop=True)
+        draw = np.arange(len(table)) % count + 1
+        return table.assign(draw=draw, value=found.transpose(2, 0, 1).ravel())
+
+    def residuals(
+        self, history: History, *, level: float = 0.9, seed: int = 0, trust: Names = ()
+    ) -> pd.DataFrame:
+        """Each value, its subject's own fitted curve there, and the difference."""
+        cohort = self.read(history, trust=trust)
+        return subjects.fitted_values(self.fitted, cohort, level=level, seed=seed)
+
+    def curves(
+        self,
+        covariates: Values | None = None,
+        *,
+        times: float | Sequence[float] | None = None,
+        thresholds: dict[str, float] | None = None,
+        average: bool = False,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """The course's values and slopes at `times`, and when it passes `thresholds`.
+
+        It is the typical subject's, or the population's `average`. `covariates` gives one value or
+        several, as in {"apoe4": [0, 1]}, and the others are at the cohort's mean.
+        """
+        question = scenarios.Question(times, thresholds, average, level)
+        return scenarios.curves(self.fitted, covariates or {}, question)
+
+    def contrast(
+        self,
+        of: Values,
+        against: Values,
+        *,
+        times: float | Sequence[float] | None = None,
+        thresholds: dict[str, float] | None = None,
+        average: bool = False,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """`curves` at some values of the covariates, less those at others, with p-values."""
+        question = scenarios.Question(times, thresholds, average, level)
+        return scenarios.contrast(self.fitted, of, against, question)
 
     def time_to(
         self,
@@ -170,6 +242,18 @@ class Model:
     def save(self, path: str | PathLike) -> None:
         """Write the model as JSON."""
         file.write(path, self.fitted, self.record)
+
+    def _when(
+        self, history: Cohort, at: Table | None, ahead: float | Sequence[float] | None
+    ) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+        """The rows of a forecast, with each one's subject and time."""
+        if at is not None and ahead is None:
+            rows, who, time = read_times(at, history)
+            plausibility.check_times(self.fitted, history, who, time)
+            return rows, who, time
+        if ahead is not None and at is None:
+            return forecast.after_last_visit(history, ahead)
+        raise InputError("Say when, with either `at` (a table) or `ahead` (such as [1, 2, 5]).")
 
     def __repr__(self) -> str:
         lines = [*summary.describe(self.fitted, self.record), *summary.verdict(self.record)]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
@@ -202,6 +203,15 @@ class Fitted(Setting):
         ((marker, value),) = self.options.onset_at.items()
         return self.crossing(process.trajectory(TYPICAL).at, TYPICAL, marker, value)
 
+    def check_thresholds(self, thresholds: dict[str, float]) -> None:
+        """That there are some, and that each is a marker's."""
+        if not thresholds:
+            raise InputError('Give at least one threshold, such as {"MMSE": 24}.')
+        for marker, value in thresholds.items():
+            self.axis(marker)
+            if not isinstance(value, Real) or not np.isfinite(float(value)):
+                raise InputError(f"The threshold for {marker!r} must be a number, not {value!r}.")
+
     def crossing(
         self,
         curves: Callable[[np.ndarray], np.ndarray],
@@ -214,8 +224,6 @@ class Fitted(Setting):
         It is infinite for a curve that never gets there, or has always been past it, as is any
         curve for a value beyond the marker's limits.
         """
-        if not np.isfinite(value):
-            raise InputError(f"The threshold for {marker!r} must be a number, not {value}.")
         axis, target = self.axis(marker), self.scales[marker].forward(np.array(value, float))
         low, high = self.limits(marker)
         if not low <= value <= high:

@@ -181,8 +181,13 @@ def untimed(history: Cohort) -> list[Note]:
     return [Note(t"Left out {named(ids)}, with no time to count from.")] if len(ids) else []
 
 
-def as_table(rows: pd.DataFrame, markers: tuple[str, ...], found: np.ndarray) -> pd.DataFrame:
+def by_marker(rows: pd.DataFrame, markers: tuple[str, ...]) -> pd.DataFrame:
     """One line for each of the rows and markers."""
     table = rows.iloc[np.repeat(np.arange(len(rows)), len(markers))].reset_index(drop=True)
+    return table.assign(marker=list(markers) * len(rows))
+
+
+def as_table(rows: pd.DataFrame, markers: tuple[str, ...], found: np.ndarray) -> pd.DataFrame:
+    """Those lines, with their medians and intervals."""
     median, lower, upper = found.swapaxes(1, 2).reshape(3, -1)
-    return table.assign(marker=list(markers) * len(rows), median=median, lower=lower, upper=upper)
+    return by_marker(rows, markers).assign(median=median, lower=lower, upper=upper)

@@ -76,7 +76,10 @@ def draw_effects(
 def observe(
     fitted: Fitted, subjects: Subjects, effects: Effects, rng: np.random.Generator
 ) -> np.ndarray:
-    """What is recorded at each visit, (markers, visits, copies), in the user's units and order."""
+    """What is recorded at each visit, (markers, visits, copies), in the user's units and order.
+
+    The filter goes on from the values that a visit has already, if it is marked as `known`.
+    """
     process = fitted.process.single() if effects.pace.dtype == np.float32 else fitted.process
     noise, users_order = (
         process.filter,
@@ -88,7 +91,8 @@ def observe(
         recorded = fitted.recorded(noise.laws.quantile(predictive, normal))
         if noise.states:  # the filter goes on from what was recorded, as it does in a fit
             own = cells(fitted.options, fitted.frame, recorded[users_order], np.zeros(normal.shape))
-            visit = visit | own | {"seen": visit["seen"]}
+            kept = visit.get("known", False)
+            visit = visit | {k: np.where(kept, visit[k], x) for k, x in own.items() if k != "seen"}
         return visit | {"recorded": recorded}
 
     values = np.empty((*subjects.visits["value"].shape, effects.pace.shape[-1]))

@@ -1,4 +1,4 @@
-"""Each subject's onset, pace and shifts, and when their markers will cross a threshold."""
+"""Each subject's own course: their place on it, its fitted values, and its crossings."""
 
 from typing import NamedTuple
 
@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from decursus.base.errors import InputError
+from decursus.base.ragged import rows_of, starts
 from decursus.cohort import Cohort
 from decursus.course.core.fitted import Fitted
+from decursus.course.predict.forecast import as_table
 from decursus.course.predict.posterior import (
     Piece,
     Posterior,
@@ -17,6 +19,7 @@ from decursus.course.predict.posterior import (
 )
 
 DRAWS = 512  # which put a 5% quantile within about a tenth of an SD
+MOMENT = 0.01  # in model time, over which a rate is taken
 
 
 class Placement(NamedTuple):
@@ -27,25 +30,61 @@ class Placement(NamedTuple):
 
 
 def place(fitted: Fitted, history: Cohort, *, level: float = 0.9, seed: int = 0) -> Placement:
-    """Onset, pace and shifts. A shift is how far a marker is from typical at onset."""
-    stage = fitted.onset_stage().astype(np.float32)
+    """A shift is how far a marker is from typical at onset. Stage and rates are the latest."""
+    stage, markers = fitted.onset_stage().astype(np.float32), len(fitted.markers)
+    latest, extremes = fitted.clock.of(history.last_visit)[:, None], history.extremes[..., None]
 
     def summary(posterior: Posterior) -> Piece:
-        own = posterior.effects
+        own, curves, now = posterior.effects, posterior.own_curves(), latest[posterior.members]
         onset = own.time_at(stage)
-        draws = np.stack([onset, own.pace, *posterior.own_curves()(onset)])
+        before, after = (
+            fitted.recorded(curves(now + h), extremes[:, :, posterior.members], stepped=False)
+            for h in (-MOMENT, MOMENT)
+        )
+        rates = (after - before) / (2 * MOMENT * fitted.clock.unit)
+        draws = np.stack([onset, own.pace, *curves(onset), own.stage + own.pace * now, *rates])
         last = np.stack([own.stage, own.pace, *own.sources])[:, None, :, -1].repeat(3, axis=1)
         return posterior.members, np.concatenate([quantiles(draws, level), last])
 
     results, unusual = summarise_posteriors(summary, fitted, history, seed=seed, draws=DRAWS)
-    (onset, pace, *at_onset), last = np.split(results, [2 + len(fitted.markers)])
+    (onset, pace, *at_onset), (reached, *rates), last = np.split(
+        results, [2 + markers, 3 + 2 * markers]
+    )
     found = {"onset": fitted.clock.inverse(onset), "pace": pace.astype(float)}
     if len(fitted.markers) > 1 or fitted.process.filter.lasting:
         shifts = fitted.to_table(np.array(at_onset)) - fitted.to_table(fitted.typical(stage))
         for marker, shift in zip(fitted.markers, shifts, strict=True):
             found[f"shift_{marker}"] = in_order(shift)
-    table = pd.DataFrame({"subject": history.ids} | interval_columns(found) | {"unusual": unusual})
-    return Placement(table, last[:, 0])
+    current = {"stage": fitted.clock.inverse(reached)}
+    current |= {f"rate_{name}": x for name, x in zip(fitted.markers, rates, strict=True)}
+    columns = interval_columns(found) | {"unusual": unusual} | interval_columns(current)
+    return Placement(pd.DataFrame({"subject": history.ids} | columns), last[:, 0])
+
+
+def fitted_values(fitted: Fitted, history: Cohort, *, level: float, seed: int) -> pd.DataFrame:
+    """Each value beside its subject's own curve, as all of their visits show it."""
+    if not len(history.time):
+        raise InputError("The history has no value to compare with a curve.")
+    counts = np.bincount(history.subject, minlength=len(history.ids))
+
+    def summary(posterior: Posterior) -> Piece:
+        own, curves, noise = posterior.subjects, posterior.own_curves(), posterior.process.filter
+        times, first = np.append(own.visits["time"], np.float32(0)), starts(own.counts)
+        found = np.zeros((len(fitted.markers), 3, own.counts.sum()))
+        for j in range(own.counts.max()):
+            there, time = own.counts > j, times.take(first + j, mode="clip")[:, None]
+            drawn = sum(noise.offsets(time - own.by_draw["entry"]), curves(time))
+            found[..., first[there] + j] = quantiles(drawn[:, there], level)
+        return rows_of(counts, posterior.members), found
+
+    scaled, _ = summarise_posteriors(summary, fitted, history, seed=seed, draws=DRAWS)
+    shown = fitted.recorded(scaled, history.extremes[..., history.subject], stepped=False)
+    rows = pd.DataFrame({"subject": history.ids[history.subject], "time": history.time})
+    table = as_table(rows, fitted.markers, in_order(shown.swapaxes(0, 1)))
+    table = table.rename(columns={"median": "fitted"})
+    table.insert(3, "observed", history.values.ravel())
+    table["residual"] = (table.observed - table.fitted).mask(history.censored.ravel() != 0)
+    return table.dropna(subset="observed", ignore_index=True)
 
 
 def interval_columns(found: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -58,8 +97,7 @@ def time_to(
     fitted: Fitted, history: Cohort, thresholds: dict[str, float], *, level: float, seed: int
 ) -> pd.DataFrame:
     """When each subject's noise-free curve passes each threshold."""
-    if not thresholds:
-        raise InputError('Give at least one threshold, such as {"MMSE": 24}.')
+    fitted.check_thresholds(thresholds)
 
     def summary(posterior: Posterior) -> Piece:
         curves, effects = posterior.own_curves(), posterior.effects
