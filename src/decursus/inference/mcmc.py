@@ -146,7 +146,12 @@ def _gradients(model: Density, packed: Packed, block: Block, z: Array) -> tuple[
 
 
 def locate(
-    model: Density, packed: Packed, block: Block, rng: np.random.Generator, count: int
+    model: Density,
+    packed: Packed,
+    block: Block,
+    rng: np.random.Generator,
+    count: int,
+    near: Chains | None = None,
 ) -> Chains:
     """Chains near each posterior, however narrow it is, by Newton steps on a cloud of points.
 
@@ -158,7 +163,7 @@ def locate(
         x.T[..., None] for x in jax.device_get(model).guess(jax.device_get(packed).theta, traits)
     )
     subjects, effects, _ = centre.shape
-    factor = 0.5 * spread * np.eye(effects)
+    centre, factor = (near.mean, near.factor) if near else (centre, 0.5 * spread * np.eye(effects))
     for _ in range(NEWTON_STEPS):
         z = centre + factor @ white_cloud(rng, effects)
         slope = factor.mT @ _in_effects(model, packed, block, z, count)

@@ -29,6 +29,8 @@ from decursus.inference.mcmc import (
     white_cloud,
 )
 
+# A rate of acceptance. Under it, narrow posteriors have moved faster than few chains can learn.
+LEFT_BEHIND = 0.4
 MOST_QUADRATIC = 30_000_000  # coefficients in all, beyond which a fit does with the linear ones
 
 
@@ -134,6 +136,9 @@ def advance(
         sampler = samplers[k]
         block, filled = sampler.batch.block, len(sampler.batch.members)
         chains, acceptance = sweep(model, packed, block, sampler.following(moved), sampler.rng)
+        if chains.count < CHAINS and np.median(acceptance[:filled]) < LEFT_BEHIND:
+            chains = locate(model, packed, block, sampler.rng, chains.count, chains)
+            chains, acceptance = sweep(model, packed, block, chains, sampler.rng)
         s, g, lost = gradients(model, packed, block, chains.z)
         # The regressions are the earlier ones, so that they are independent of these draws.
         left, quadratic = s + sampler.response.mT @ g, None
