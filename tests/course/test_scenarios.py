@@ -69,6 +69,13 @@ def test_a_contrast_finds_the_delay_at_a_threshold(model):
     assert model.curves(sides[0], times=late).estimate[0] == pytest.approx(0.5, abs=1e-4)
 
 
+def test_a_delay_is_the_contrast_at_the_value_at_onset(model):
+    table = model.parameters.estimate
+    threshold = {"y1": table["at_onset[y1]"]}
+    found = model.contrast({"carrier": 0.55}, {"carrier": 0.45}, thresholds=threshold)
+    assert table["delay[carrier, y1]"] == pytest.approx(10 * found.estimate[0], rel=1e-3)
+
+
 def test_the_error_of_a_time_is_that_of_its_closed_form(model):
     fitted, rng = model.fitted, np.random.default_rng(0)
     theta = moved(fitted.theta, fitted.root @ rng.normal(size=(fitted.root.shape[1], 20_000)))

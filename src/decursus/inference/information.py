@@ -49,7 +49,8 @@ def uncertainty(solution: Solution) -> Uncertainty:
         for _ in range(min(MOST_ROUNDS, rounds)):
             advance(problem.model, theta, samplers, SETTLED)
             found.append(observed_information(problem.model, theta, samplers, along))
-        return np.linalg.eigh(along.T @ (penalty @ along) + np.mean(found, axis=0))
+        values, turn = np.linalg.eigh(along.T @ (penalty @ along) + np.mean(found, axis=0))
+        return values, turn
 
     values, turn = principal(axes, ENOUGH if axes.shape[1] <= FLATTEST else ROUGH)
     if len(values) > FLATTEST:

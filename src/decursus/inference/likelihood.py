@@ -34,7 +34,7 @@ def marginal_likelihood(
 ) -> Likelihood:
     """Integrate out the effects, spending up to `most` lattices on the blocks that need them."""
     model, packed = jax.device_put(model), pack(theta)
-    dear = samplers[0].chains.count < CHAINS
+    dear = samplers[0].chains.size < CHAINS
     least, most = (2, min(most, FEW_LATTICES)) if dear else (min(3, most), most)
     subjects = sum(len(sampler.batch.members) for sampler in samplers)
     allowance = TOLERANCE**2 / min(len(samplers), len(samplers) * 1000 / subjects)

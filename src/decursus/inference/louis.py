@@ -19,7 +19,7 @@ FEWEST_DRAWS = 1000  # over all subjects, for one axis
 
 def abreast(samplers: list[Sampler]) -> int:
     """How many axes one pass measures, each on some of the chains."""
-    draws = sum(len(each.batch.members) * each.chains.count for each in samplers)
+    draws = sum(len(each.batch.members) * each.chains.size for each in samplers)
     return max(x for x in (1, 2, 4) if x == 1 or draws >= x * FEWEST_DRAWS)
 
 
@@ -32,7 +32,7 @@ def observed_information(
     z = z₀ + response (θ − θ₀), a change of variables that leaves the likelihood as it is.
     """
     samplers, weight = thinned(samplers, ENOUGH_BLOCKS)
-    together, count, chains = abreast(samplers), axes.shape[1], samplers[0].chains.count
+    together, count, chains = abreast(samplers), axes.shape[1], samplers[0].chains.size
     padded = np.pad(STEP * axes, ((0, 0), (0, -count % together))).astype(np.float32)
     steps = padded.reshape(len(axes), -1, together).repeat(chains // together, -1).swapaxes(0, 1)
     model, single = jax.device_put(model), axes.astype(np.float32)

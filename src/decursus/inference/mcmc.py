@@ -37,7 +37,7 @@ class Chains(NamedTuple):
     factor: np.ndarray
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
         """How many each subject has."""
         return self.u.shape[-1]
 
@@ -108,7 +108,7 @@ def slowed(rate: float, chains: int) -> float:
 
 def adapt(chains: Chains, rate: float) -> Chains:
     """Move the running moments towards those of the chains, which stay where they are."""
-    u, rate = chains.u.astype(np.float64), slowed(rate, chains.count)
+    u, rate = chains.u.astype(np.float64), slowed(rate, chains.size)
     shift = rate * u.mean(axis=-1, keepdims=True)
     second = (1 - rate) * np.eye(u.shape[1]) + rate / u.shape[2] * (u @ u.mT)
     change = np.linalg.cholesky(second - shift @ shift.mT)

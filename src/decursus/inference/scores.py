@@ -110,7 +110,7 @@ def _fresh(
     model: Density, packed: Packed, batch: Batch, rng: np.random.Generator, chains: Chains
 ) -> Sampler:
     cloud = chains.mean + chains.factor @ white_cloud(rng, chains.u.shape[1])
-    draws = np.split(cloud, CHAINS // chains.count, axis=-1)
+    draws = np.split(cloud, CHAINS // chains.size, axis=-1)
     return Sampler(batch, rng, chains, _first_regression(model, packed, batch, draws))
 
 
@@ -130,14 +130,14 @@ def advance(
 
     subjects, effects, parameters = samplers[0].response.shape
     quadratics = len(samplers) * subjects * comb(effects + 1, 2) * parameters
-    second_order = samplers[0].chains.count == CHAINS and quadratics <= MOST_QUADRATIC
+    second_order = samplers[0].chains.size == CHAINS and quadratics <= MOST_QUADRATIC
 
     def renew(k: int) -> None:
         sampler = samplers[k]
         block, filled = sampler.batch.block, len(sampler.batch.members)
         chains, acceptance = sweep(model, packed, block, sampler.following(moved), sampler.rng)
-        if chains.count < CHAINS and np.median(acceptance[:filled]) < LEFT_BEHIND:
-            chains = locate(model, packed, block, sampler.rng, chains.count, chains)
+        if chains.size < CHAINS and np.median(acceptance[:filled]) < LEFT_BEHIND:
+            chains = locate(model, packed, block, sampler.rng, chains.size, chains)
             chains, acceptance = sweep(model, packed, block, chains, sampler.rng)
         s, g, lost = gradients(model, packed, block, chains.z)
         # The regressions are the earlier ones, so that they are independent of these draws.

@@ -22,7 +22,9 @@ class Regression(Predictor):
     tested = True
     meanings: ClassVar = {
         "onset": "Effects of one more unit of a covariate, or of entering one unit of time later: "
-        "on onset, on pace (1 is none), and on each marker at onset."
+        "on onset, on pace (1 is none), and on each marker at onset.",
+        "delay": "How much later the typical subject reaches a marker's value at onset. Unlike the "
+        "effect on onset, it includes the marker's shift.",
     }
 
     @classmethod
@@ -59,6 +61,7 @@ class Regression(Predictor):
         """The effects of one more unit of each regressor, at the cohort's average."""
         theta, regressors = fit.theta, fit.frame.regressors
         later = (fit.stage - theta["onset"]) * np.exp(pace_variance(fit) / 2)
+        speeds = fit.response("stage", np.ones(()))
         for j, (name, sd) in enumerate(regressors):
             onset = (theta["onset_by"][j] - later * theta["pace_by"][j]) * fit.frame.clock.unit
             yield Quantity(f"onset[{name}]", onset / sd, fit.layout.unit)
@@ -66,3 +69,9 @@ class Regression(Predictor):
             if len(fit.layout.markers) > 1:
                 shifts = fit.response("regressors", np.eye(len(regressors))[j, :, None, None])
                 yield from fit.by_marker("shift", shifts / sd, of=name)
+                if j >= fit.frame.recruitment:
+                    typical = (
+                        theta["onset_by"][j] - (fit.stage - theta["onset"]) * theta["pace_by"][j]
+                    )
+                    delay = (typical - shifts / speeds) * fit.frame.clock.unit / sd
+                    yield from fit.by_marker("delay", delay, fit.layout.unit, of=name)

@@ -38,8 +38,8 @@ def headline_errors(fitted: Fitted) -> pd.Series:
         tabulate(_rows(fitted, parts, perturbed(fitted.theta, root))).se
         for root in (fitted.monte_carlo, fitted.root)
     )
-    # The reference point is a convention, which the data hardly settle.
-    return (error / se).drop("onset_mean")
+    # The reference point is a convention, and delays follow from the other effects.
+    return (error / se)[~se.index.str.match(r"onset_mean|delay\[")]
 
 
 def effect_table(fitted: Fitted) -> pd.DataFrame:

@@ -34,6 +34,10 @@ class Row(NamedTuple):
     values: np.ndarray
     limits: tuple[float, float] = (-np.inf, np.inf)
 
+    def less(self, other: Row) -> Row:
+        difference = self.values.clip(*self.limits) - other.values.clip(*other.limits)
+        return Row(self.marker, self.quantity, self.at, self.unit, difference)
+
 
 class Question(NamedTuple):
     """Of the typical subject, or of the population's `average`."""
@@ -62,7 +66,7 @@ def contrast(fitted: Fitted, of: Values, against: Values, question: Question) ->
         raise InputError('A contrast takes one value of each covariate on a side: {"apoe4": 1}.')
     with np.errstate(invalid="ignore"):  # between courses that never pass a threshold
         rows = [
-            Row(*a[:4], a.values.clip(*a.limits) - b.values.clip(*b.limits))
+            a.less(b)
             for a, b in zip(*(_rows(fitted, x, question) for x in (of, against)), strict=True)
         ]
     table = _table(rows, question.level)
@@ -90,7 +94,7 @@ def _rows(fitted: Fitted, covariates: Values, question: Question) -> Iterator[Ro
         fitted.layout,
     )
     for time in _times(fitted, question):
-        values, slopes = course.with_errors(fitted.clock.forward(time))
+        values, slopes = course.with_errors(float(fitted.clock.forward(time)))
         for marker, value, slope in zip(fitted.markers, values, slopes, strict=True):
             unit, limits = layout.unit_of(marker), _limits(fitted, marker)
             yield Row(marker, "value", time, unit, value, limits)
