@@ -15,6 +15,8 @@ from decursus.inference.problem import Problem, without
 from decursus.inference.scores import Sampler, all_scores, thinned
 
 MOST_BLOCKS = 200  # a larger cohort takes it from an even sample of its blocks
+# Without probes in all directions, a block is filled as if it were so many times larger.
+CAUTION = 3
 FORGETTING = 0.25  # at least, since the scores change as θ moves
 
 
@@ -46,21 +48,18 @@ class Outer(NamedTuple):
         sample, weight = thinned(samplers, MOST_BLOCKS)
         scores, null = all_scores(sample).T, problem.null_space(theta)
         axes, own = without(null, problem.collective(theta).T), problem.precision.by_block(scores)
-        free = problem.free if problem.precision.is_dense else 3 * own.shape[1]
+        free = problem.free if problem.precision.is_dense else CAUTION * own.shape[1]
         return Outer(
             self.blocks.renewed(own, free, weight, iteration),
-            self.collective.renewed(axes.T @ scores, 3 * axes.shape[1], weight, iteration),
+            self.collective.renewed(axes.T @ scores, CAUTION * axes.shape[1], weight, iteration),
             axes,
             null,
         )
 
     def own(self, problem: Problem) -> Blocked:
         """The objective's curvature in each block, where all other blocks stay as they are."""
-        return (
-            problem.precision.blocks_alone()
-            .plus_blocks(self.blocks.product)
-            .plus_diagonal(problem.pins)
-        )
+        prior = problem.precision.blocks_alone().plus_diagonal(problem.pins)
+        return prior.plus_blocks(self.blocks.product)
 
     def collective_root(self, problem: Problem) -> np.ndarray:
         """The collective directions, each about a standard error long."""

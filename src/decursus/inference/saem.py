@@ -89,17 +89,13 @@ def maximise(
     # The late iterates, which make the estimate, must all come after the tuning.
     earliest = max(EARLIEST, 5 * tuning // 3 - 1)
     momentum = VALLEY_MOMENTUM if tuning else MOMENTUM
-    step, gain, curvature, settled = (
-        np.zeros_like(vector),
-        GAIN,
-        Curvature(problem.precision),
-        False,
-    )
+    step, gain, settled = np.zeros_like(vector), GAIN, False
+    curvature = Curvature(problem.precision)
     iterates: list[np.ndarray] = []
     gradients: list[np.ndarray] = []
 
-    def so_far(recent: Callable[[list[np.ndarray]], np.ndarray] = _late) -> Solution:
-        estimate, left = (recent(x).mean(axis=0) for x in (iterates, gradients))
+    def so_far() -> Solution:
+        estimate, left = (_late(x).mean(axis=0) for x in (iterates, gradients))
         at = unflatten(estimate, start)
         return Solution(problem, at, np.array(iterates), curvature, settled, samplers, left)
 
@@ -114,11 +110,7 @@ def maximise(
             gradients.append(gradient)
             curvature = update(curvature, problem, theta, samplers, iterates)
             metric = curvature.matrix
-            if (
-                futile
-                and iteration == STEEP
-                and futile(early := so_far(lambda x: np.array(x[-1:])))
-            ):
+            if futile and iteration == STEEP and futile(early := so_far()._replace(theta=theta)):
                 return early
             if iteration >= earliest and (iteration + 1) % CHECK_EVERY == 0:
                 near = _shortfall(iterates, gradients, curvature) < _tolerance(problem)
