@@ -46,7 +46,13 @@ class Outer(NamedTuple):
     ) -> Outer:
         """Take in the samplers' scores."""
         sample, weight = thinned(samplers, MOST_BLOCKS)
-        scores, null = all_scores(sample).T, problem.null_space(theta)
+        return self.with_scores(problem, theta, all_scores(sample), weight, iteration)
+
+    def with_scores(
+        self, problem: Problem, theta: Parameters, scores: np.ndarray, weight: float, iteration: int
+    ) -> Outer:
+        """Take in those of some subjects, each of whom stands for `weight`."""
+        scores, null = scores.T, problem.null_space(theta)
         axes, own = without(null, problem.collective(theta).T), problem.precision.by_block(scores)
         free = problem.free if problem.precision.is_dense else CAUTION * own.shape[1]
         return Outer(

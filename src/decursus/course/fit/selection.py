@@ -8,6 +8,7 @@ from decursus.course.parts.kinds import Clock, of_kind
 from decursus.course.parts.records import TYPICAL
 from decursus.inference.density import flatten
 from decursus.inference.likelihood import rough_likelihood
+from decursus.inference.outer import Outer
 from decursus.inference.problem import Problem
 from decursus.inference.saem import Solution
 from decursus.inference.scores import advance, all_scores, resume
@@ -16,29 +17,49 @@ from decursus.inference.shrinkage import evidence_for
 # The gain in log evidence that a part must bring, in all and for each subject. Some gain is
 # significant in any large cohort, but a slight one slows the fit and forecasts no better.
 DECISIVE, WORTHWHILE = 8.0, 0.2
+DOUBTFUL = 5  # times the charge for a source: a refit does not win back more
 SWEEPS, ADAPTATION = 4, 0.3  # a brief run, since the chains stand where they should already
 
 
 def needed_sources(course: Course, solution: Solution) -> int:
     """The principal sources that raise the likelihood by more than BIC charges for them.
 
-    The other parameters stay as they are, so a doubtful source is kept. Wald tests would drop
-    real ones, since a loading's error is far from Gaussian.
+    Wald tests would drop real ones, since a loading's error is far from Gaussian. So they are taken
+    out. Markers' own levels can stand in for a weak one, and how much they have left to it depends
+    on the seed. Hence the loss is net of what a refit would win back.
     """
-    theta = solution.theta
+    theta, problem = solution.theta, solution.problem
     loadings = _loadings(course, theta)
     axes = np.linalg.svd(loadings, full_matrices=False).Vh
-
-    def log_likelihood(count: int) -> float:
-        kept = {name: theta[name] @ axes[:count].T @ axes[:count] for name in course.loadings}
-        return rough_likelihood(course, theta | kept, solution.samplers)
-
-    full, charge = log_likelihood(len(axes)) if len(axes) else 0.0, 0.0
+    full, charge = rough_likelihood(course, theta, solution.samplers) if len(axes) else 0.0, 0.0
     for count in range(len(axes), 0, -1):
-        charge += (len(loadings) - count) * np.log(solution.problem.size) / 2
-        if full - log_likelihood(count - 1) > charge:
+        kept = axes[: count - 1].T @ axes[: count - 1]
+        fewer = theta | {name: theta[name] @ kept for name in course.loadings}
+        charge += (len(loadings) - count) * np.log(problem.size) / 2
+        loss = full - rough_likelihood(course, fewer, solution.samplers)
+        if charge < loss < DOUBTFUL * charge:
+            loss -= _within_reach(solution, fewer) - _within_reach(solution, theta)
+        if loss > charge:
             return count
     return 0
+
+
+def _within_reach(solution: Solution, theta: Arrays) -> float:
+    """The log-likelihood that a Newton step from these parameters promises."""
+    problem = solution.problem
+    scores = _scores(problem, theta, solution)
+    outer = Outer().with_scores(problem, theta, scores, 1, 0)
+    gradient = scores.sum(axis=0) - problem.precision @ (flatten(theta) - problem.centre)
+    return float(gradient @ outer.curvature(problem).solve(gradient) / 2)
+
+
+def _scores(problem: Problem, theta: Arrays, nearby: Solution) -> np.ndarray:
+    """Each subject's, from a brief run."""
+    samplers, scores = resume(problem.model, theta, problem.subjects, nearby.samplers), []
+    for _ in range(SWEEPS):
+        samplers = advance(problem.model, theta, samplers, ADAPTATION)
+        scores.append(all_scores(samplers))
+    return np.mean(scores[1:], axis=0)
 
 
 def _loadings(course: Course, theta: Arrays) -> np.ndarray:
@@ -55,12 +76,8 @@ def _loadings(course: Course, theta: Arrays) -> np.ndarray:
 
 def earns_its_place(smaller: Solution, problem: Problem, theta: Arrays) -> bool:
     """Whether the further parameters of a problem do, by a score test that needs no fit of it."""
-    samplers, scores = resume(problem.model, theta, problem.subjects, smaller.samplers), []
-    for _ in range(SWEEPS):
-        samplers = advance(problem.model, theta, samplers, ADAPTATION)
-        scores.append(all_scores(samplers))
     added = flatten(
         {name: np.full(x.shape, name not in smaller.theta) for name, x in theta.items()}
     )
-    gain = evidence_for(problem, theta, np.mean(scores[1:], axis=0), np.flatnonzero(added))
+    gain = evidence_for(problem, theta, _scores(problem, theta, smaller), np.flatnonzero(added))
     return gain > max(DECISIVE, WORTHWHILE * problem.size)
