@@ -32,7 +32,7 @@ class Options(BaseModel):
     uncertainty: bool = False
     ensemble: bool = False
     onset_at: dict[str, float] | None = Field(default=None, min_length=1, max_length=1)
-    iterations: int = Field(default=600, ge=1)
+    iterations: int = Field(default=1000, ge=1)
     seed: int = Field(default=0, ge=0)
 
     @property
