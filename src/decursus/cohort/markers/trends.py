@@ -29,7 +29,11 @@ def subject_means(subject: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def within_subjects(subject: np.ndarray, time: np.ndarray, values: np.ndarray) -> Trends:
-    """Least squares with a level for each subject. Errors are clustered by subject."""
+    """Least squares with a level for each subject.
+
+    The test is a t-test of subjects' own slopes, each over its error under equal noise. Clustered
+    errors of the pooled slope are far too small if one subject was followed for much longer.
+    """
 
     def moments(marker: np.ndarray) -> list[np.ndarray]:
         seen = ~np.isnan(marker)
@@ -40,13 +44,15 @@ def within_subjects(subject: np.ndarray, time: np.ndarray, values: np.ndarray) -
 
     cross, square = np.array([moments(marker) for marker in values.T]).swapaxes(0, 1)
     slope = cross.sum(axis=1) / (square.sum(axis=1) + TINY)
-    residuals = cross - slope[:, None] * square
+    own, count = cross / np.sqrt(square + TINY), np.sum(square > 0, axis=1)
+    mean, freedom = own.sum(axis=1) / count.clip(1), (count - 1.0).clip(0)
+    residuals = (own - mean[:, None]) * (square > 0)
     error = np.linalg.norm(residuals, axis=1) + TINY
-    freedom = np.sum(square > 0, axis=1) - 1.0
-    t = np.abs(cross.sum(axis=1)) / error * np.sqrt(freedom.clip(0) / (freedom + 1).clip(1))
-    z = -np.sign(slope) * ndtri(stdtr(freedom.clip(1), -t) + TINY)
+    t = np.abs(mean) / error * np.sqrt(count * freedom)
+    z = -np.sign(mean) * ndtri(stdtr(freedom.clip(1), -t) + TINY)
     singular = np.linalg.svd(residuals / error[:, None], compute_uv=False)
-    return Trends(slope, z, max(1.0, singular.sum() ** 2 / (np.sum(singular**2) + TINY)))
+    hidden = max(1.0, len(slope) / count.max(initial=1))  # few subjects cannot span many markers
+    return Trends(slope, z, max(1.0, hidden * singular.sum() ** 2 / (np.sum(singular**2) + TINY)))
 
 
 def find_rising(subject: np.ndarray, time: np.ndarray, values: np.ndarray) -> np.ndarray:
