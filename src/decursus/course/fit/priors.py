@@ -22,10 +22,8 @@ MOST_DENSE = 600  # parameters: with more, the curvature is in blocks by marker
 # Bounds on a ridge's largest precision. Under a looser one, weights use wild values where data
 # are absent to mimic other misfits, and the likelihood grows too rough to climb.
 LOOSEST, TIGHTEST = 6.0, 1e6
-ALIKE = (
-    0.25,
-    100.0,
-)  # bounds on other pooled strengths: a tenth of the first SD is as good as none
+# Bounds on other pooled strengths: a tenth of the first SD is as good as none.
+ALIKE = (0.25, 100.0)
 
 
 def first_guess(course: Course, moments: Moments) -> Arrays:

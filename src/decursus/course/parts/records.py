@@ -12,7 +12,7 @@ import numpy as np
 from decursus.base.arrays import Arrays, Tensor, namespace
 
 LOG_ROOT_2PI = 0.5 * float(np.log(2 * np.pi))
-FEW_MARKERS = 8
+FEW_MARKERS = 8  # up to this many, each has its own curve and noise law, and none is pooled
 VAGUE = 3.0  # a prior SD that matters only where the data say nothing, since θ is of order one
 
 
