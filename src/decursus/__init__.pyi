@@ -2,6 +2,7 @@ from . import manifold as manifold
 from .base.errors import InputError as InputError
 from .cohort import Cohort as Cohort
 from .cohort import read_cohort as read_cohort
+from .course.comparison import compare as compare
 from .course.fitting import fit as fit
 from .course.leaspy.models import import_leaspy as import_leaspy
 from .course.leaspy.subjects import import_leaspy_subjects as import_leaspy_subjects

@@ -45,7 +45,7 @@ def test_fit_repeats_the_demo_from_its_table(run, demo, monkeypatch):
     simulated = demo_cohort()
     assert cohort.layout == simulated.layout
     assert cohort.to_frame().to_csv() == simulated.to_frame().to_csv()
-    assert "onset_mean" in out and "Predictive check: " in out and "Residual check: " in out
+    assert "Onset: " in out and "Predictive check: " in out and "Residual check: " in out
     for name in ("parameters.csv", "subjects.csv"):
         pd.testing.assert_frame_equal(pd.read_csv(f"out/{name}"), pd.read_csv(demo / name))
 

@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 from simulated import read
+from simulated_treatment import trial_table
 
 import decursus as dc
 
@@ -46,3 +47,20 @@ def test_a_command_writes_the_table_of_its_call(run, saved, line, call):
     assert code == 0
     found, expected = pd.read_csv("out.csv"), call(dc.load(model), visits)
     pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-6)
+
+
+def test_a_trial_is_fitted_compared_and_summarised(run):
+    table = trial_table(0, 120, ratio=0.3).assign(
+        dose=lambda x: x.index % 3, sex=lambda x: x.ID % 3
+    )
+    table.to_csv("trial.csv", index=False)
+    fit = (
+        "fit trial.csv --time age --markers y0,y1 --preset dcm --treatment start --with symptomatic"
+    )
+    assert run(f"{fit} -o a")[0] == 0
+    code, printed, _ = run(f"{fit} --varying dose --covariates sex --pace-formula 1 -o b")
+    assert code == 0 and "time_saved" in printed and "pace[sex]" not in printed
+    code, printed, _ = run("compare a/model.json b/model.json trial.csv")
+    assert code == 0 and "on 4 df" in " ".join(printed.split())
+    code, printed, _ = run("summary b/model.json")
+    assert code == 0 and "placebo[y1]" in printed and "Joint tests" in printed

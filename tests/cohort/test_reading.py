@@ -142,7 +142,7 @@ def test_a_cohort_in_another_time_unit_is_refused():
 def test_times_are_echoed_and_unknown_subjects_named():
     history = read_cohort(table())
     at = pd.DataFrame({"ID": ["10", "9", "10"], "TIME": [7, 5, 7]}, index=[4, 4, 2])
-    frame, subject, time = read_times(at, history)
+    frame, subject, time, _ = read_times(at, history)
     expected = at.set_axis(["subject", "time"], axis=1).reset_index(drop=True)
     pd.testing.assert_frame_equal(frame, expected)
     assert (subject.tolist(), time.tolist()) == ([1, 0, 1], [7, 5, 7])

@@ -141,7 +141,7 @@ def history():
 @pytest.mark.parametrize("way", SAVED)
 def test_forecast_times_are_read_as_visits_are(tmp_path, history, way):
     (tmp_path / "t.csv").write_bytes(SAVED[way])
-    _, subject, time = read_times(tmp_path / "t.csv", history)
+    _, subject, time, _ = read_times(tmp_path / "t.csv", history)
     assert (subject.tolist(), time.tolist()) == ([0, 0, 1, 1, 2], FRAME["TIME"].tolist())
 
 

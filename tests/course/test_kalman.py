@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import pytest
 from scipy import stats
+from unfitted import FLAT
 
 from decursus.course.core.assembly import visiting
 from decursus.course.core.density import Course
@@ -160,7 +161,11 @@ def test_their_forecasts_are_its_best_linear_predictions(case):
     (subjects, effects, off), process = case, LASTING.given(THETA)
     owner, time = np.repeat([1, 0, 2], 4), np.tile([-2, 0.5, 1.7, 5], 3)
     state = process.filter.smoothed(process.trajectory(effects), subjects, owner, time[:, None])
-    found, across = process.filter.predictive(state, np.zeros(())), with_lasting(owner, time)
+    offset = process.filter.offset({"time": time[:, None]}, ENTRY[owner, None])
+    found, across = (
+        process.filter.predictive(state, np.zeros(()), offset),
+        with_lasting(owner, time),
+    )
     weights = np.linalg.solve(with_lasting(OWNER, TIME) + NOISE**2 * np.eye(8), across.T).T
     centre = practice(owner, time) + weights @ (off - practice(OWNER, TIME))
     variance = 3.5 * NOISE**2 + 0.7**2 + slope(owner, time) ** 2 - np.sum(weights * across, axis=1)
@@ -175,7 +180,7 @@ def test_a_value_at_a_ceiling_leaves_a_level_about_as_unknown_as_it_should():
     parts, limit = (NoiseScale(), Gaussian((0,), intervals=True), Level()), 0.3
     noise = Course(parts).given(THETA).filter
     visit = {"time": np.zeros((1, 1)), "seen": 1.0, "value": limit, "lower": limit, "upper": 1e3}
-    state = noise.step(noise.prior, np.zeros((1, 1, 1)), visit, 0).state
+    state = noise.step(noise.prior, FLAT, visit, 0).state
     level = np.linspace(-6, 6, 2001)
     weights = stats.norm.pdf(level) * stats.norm.sf(limit, 0.7 * level, NOISE)
     mean = np.average(level, weights=weights)

@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 from simulated import cohort_table, read
+from unfitted import FLAT
 
 import decursus as dc
 from decursus.cohort.formulas import learn_covariates
@@ -33,7 +34,7 @@ def one_marker(parts, values, times, lower=None, upper=None, **theta):
     for value, time in zip(values, times, strict=True):
         visit = {"value": value, "time": jnp.full((1, 1), time), "seen": 1.0}
         visit |= {"lower": value + (lower or 0), "upper": value + (upper or 0)}
-        *_, predictive, state = noise.step(state, jnp.zeros((1, 1, 1)), visit, 0)
+        *_, predictive, state = noise.step(state, FLAT, visit, 0)
         terms.append(noise.laws.log_density(predictive, visit).item())
     return terms
 

@@ -46,7 +46,7 @@ def test_forecasts_and_imputations_lean_on_the_same_visits(sparse, monkeypatch):
     time = subjects.traits["mean_time"][owner, None] + rng.normal(0, 0.6, (len(owner), 1))
     z = rng.normal(0, 0.3, (3, 41, 2))
     posterior = Posterior(np.arange(41), subjects, course.given(theta), z, rng)
-    given = (posterior, owner, time, np.ones(1))
+    given = (posterior, owner, {"time": time}, np.ones(1))
     shared = forecast._measure(*given)
     monkeypatch.setattr("decursus.course.core.rows.WORTHWHILE", 0)
     assert shared == pytest.approx(forecast._measure(*given), abs=1e-6)

@@ -9,6 +9,7 @@ from simulated import ONSET, cohort_table, read
 
 import decursus as dc
 from decursus.inference.delta import moved
+from decursus.report import plot_groups
 
 DELAY, TIMES = 3.0, np.array([66.0, 70, 76])
 
@@ -41,6 +42,13 @@ def table():
 @pytest.fixture(scope="module")
 def model(table):
     return fit(table, "carrier", "site", "weight", formula="carrier + site * weight")
+
+
+def test_courses_are_drawn_by_covariate_even_if_it_interacts(model):
+    for by, case in [("carrier", {"carrier": 1}), ("site", {"site": "c", "weight": 70})]:
+        times, drawn = plot_groups(model, by).axes[0].lines[-1].get_data()
+        expected = model.curves(case, times=times).query("marker == 'y0' and quantity == 'value'")
+        assert drawn == pytest.approx(expected.estimate, abs=0.01)
 
 
 @pytest.mark.parametrize("carrier", [0, 1])

@@ -32,14 +32,25 @@ def test_the_wide_band_holds_nine_in_ten_measurements(model):
         assert inside.mean() == pytest.approx(0.9, abs=0.025)
 
 
-def test_markers_pass_half_way_where_a_logistic_curve_does(model):
-    order = curves.order_of_change(model.fitted, np.linspace(-90, 90, 2001))
-    estimate = model.parameters.estimate
-    assert order.half.is_monotonic_increasing
+def test_a_marker_is_abnormal_once_it_is_past_nine_in_ten_early_values(model):
+    order = curves.order_of_change(model.fitted, np.linspace(-8, 20, 200))
+    assert len(order) == 3 and order.abnormal.is_monotonic_increasing and (order.se > 0).all()
+    new, estimate = model.simulate(subjects=100_000, visits=1), model.parameters.estimate
+    early = new[(new.true_pace * (new.TIME - new.true_onset) + 8).abs() < 0.4]
     for name in model.markers:
         level, rate = estimate[f"at_onset[{name}]"], estimate[f"rate[{name}]"]
-        times = (logit([0.25, 0.5, 0.75]) - logit(level)) * level * (1 - level) / rate
-        assert order.loc[name].tolist()[:3] == pytest.approx(times, abs=0.02)
+        time = (logit(early[name].quantile(0.9)) - logit(level)) * level * (1 - level) / rate
+        assert order.abnormal[name] == pytest.approx(time, abs=0.25)
+
+
+def test_observed_and_fitted_values_are_the_models(model, table):
+    few = table[table.ID < 8]
+    fits = model.residuals(few).query("marker == 'y1'")
+    x, y = report.plot_observed(model, few).axes[1].lines[1].get_data()
+    assert x == pytest.approx(fits.fitted) and y == pytest.approx(fits.observed)
+    plot = report.plot_fits(model, few, markers=["y1"]).axes[-1]
+    own = fits[fits.subject == int(plot.get_title("left").partition(":")[0])]
+    assert plot.lines[0].get_ydata() == pytest.approx(own.fitted)
 
 
 def test_a_plain_model_is_its_own_plain_curve(model):

@@ -21,7 +21,8 @@ from decursus.report.page import render_report
 MARKERS = ["<img src=x>", r"$\nope{$ & $ WMH_VOLUME_MM3_WHOLE_WHITE_MATTER", "=1+1"]
 TIME, GROUP, UNIT = "<i>$t_$", "<u>$^$", "</text>$_$"
 SECTIONS = (
-    "cohort course order curves realigned subjects effects predictive residual pattern traces"
+    "cohort course order curves realigned subjects observed effects groups0 "
+    "predictive residual pattern traces"
 )
 
 
@@ -65,7 +66,7 @@ def test_in_a_browser_the_page_is_legible_offline_and_keeps_text_as_text(folder)
     (folder / "faulty.html").write_text(page + faulty, encoding="utf-8")
     good, bad = visit(folder / "report.html", folder / "faulty.html")
     assert (good["faults"], good["requests"]) == ([], [])
-    assert good["panels"] == 34
+    assert good["panels"] == 65
     assert not {"img", "script", "i", "u", "q", "s"} & set(good["tags"])
     for text in (*MARKERS, TIME, GROUP, UNIT, "=<s>$_$ who", "<script>x</script>"):
         assert text in good["text"]
@@ -108,6 +109,9 @@ def test_every_figure_names_its_units_and_draws_a_dollar_as_a_dollar(odd):
         report.plot_realigned(model, cohort, markers=MARKERS[1]),
         report.plot_subjects(model, cohort, ids=True),
         report.plot_effects(model),
+        report.plot_groups(model),
+        report.plot_observed(model, cohort),
+        report.plot_fits(model, cohort, markers=MARKERS[1]),
         report.plot_traces(model),
         report.plot_check(report.residual_check(model, cohort), markers=MARKERS[1]),
         report.plot_check(report.predictive_check(model, cohort), markers=MARKERS[1]),

@@ -115,7 +115,7 @@ def test_the_summary_warns_of_what_the_figures_rest_on(true_model, few):
         ({"slowing": 30}, "slowing=30 .* 30% as 0.3"),
         ({"keep": [0.5, 0]}, "keep=0"),
         ({"length": np.nan}, "length=nan"),
-        ({"analysis": "mmrm"}, "'change' or 'ancova'"),
+        ({"analysis": "mmrm"}, "'change', 'ancova' or 'course'"),
         ({"size": 4, "dropout": 0.5}, "Raise size"),
     ],
 )

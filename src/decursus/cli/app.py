@@ -16,7 +16,7 @@ from decursus.cli.evaluate import evaluate
 from decursus.cli.fit import fit
 from decursus.cli.forecast import forecast
 from decursus.cli.leaspy import import_leaspy
-from decursus.cli.questions import contrast, curves, draws, probability, residuals
+from decursus.cli.questions import compare, contrast, curves, draws, probability, residuals, summary
 from decursus.cli.simulate import simulate
 from decursus.cli.tadpole import tadpole
 from decursus.cli.trial import trial
@@ -24,12 +24,14 @@ from decursus.cli.trial import trial
 COMMANDS = (
     demo,
     fit,
+    summary,
     forecast,
     probability,
     draws,
     residuals,
     curves,
     contrast,
+    compare,
     simulate,
     evaluate,
     trial,

@@ -33,6 +33,11 @@ class FitOptions:
     formula: Annotated[
         str | None, Option(metavar="TEXT", help="Of the covariates, as in 'apoe4 * sex'.")
     ] = None
+    onset_formula: Annotated[str | None, Option(metavar="TEXT", help="For onset alone.")] = None
+    pace_formula: Annotated[str | None, Option(metavar="TEXT", help="For pace alone.")] = None
+    shift_formula: Annotated[str | None, Option(metavar="TEXT", help="For shifts; 1 is none.")] = (
+        None
+    )
     layers: Annotated[int | None, Option(help="Kernel layers of Geodesics Bending.")] = None
     width: Annotated[float | None, Option(help="Their kernel's width.")] = None
     kernel: Annotated[str | None, Option(metavar="gaussian|sobolev", help="Their kernel.")] = None
@@ -45,7 +50,7 @@ class FitOptions:
             "--with",
             metavar="PARTS",
             help="Switch on parts such as warp, joint, tempo, tails, spread, drift, levels, "
-            "slopes, practice, " + ", ".join(OTHER_SWITCHES) + ".",
+            "slopes, practice, symptomatic, " + ", ".join(OTHER_SWITCHES) + ".",
         ),
     ] = None
     without: Annotated[list[str] | None, Option(metavar="PARTS", help="Switch them off.")] = None

@@ -76,7 +76,7 @@ class ChartOptions:
 
         own = one_subject(history, self.chart_subject)
         if at:
-            _, who, time = read_times(at, history)
+            _, who, time, _ = read_times(at, history)
             steps = list(time[history.ids[who] == own.ids[0]] - own.time[-1])
         levels = named_numbers(self.threshold, "--threshold MMSE=24")
         ahead = max((step for step in steps if step > 0), default=None)

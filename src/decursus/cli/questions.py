@@ -1,10 +1,10 @@
-"""`decursus curves`, `contrast`, `probability`, `draws` and `residuals`."""
+"""`decursus curves`, `contrast`, `compare`, `summary`, `probability`, `draws` and `residuals`."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 import decursus as dc
 from decursus.base.errors import InputError
@@ -72,6 +72,28 @@ def contrast(
     protect_inputs([output], model_file)
     sides = pairs(of, "--of apoe4=1"), pairs(against, "--against apoe4=0")
     _write(dc.load(model_file).contrast(*sides, **asked.keywords()), output)
+
+
+@with_groups
+def compare(
+    first: Annotated[Path, Argument(metavar="MODEL", help="One model.json.")],
+    second: Annotated[Path, Argument(metavar="OTHER", help="Another, of the same table.")],
+    table: Table,
+    *,
+    seed: Seed = 0,
+    files: FileOptions,
+) -> None:
+    """A likelihood-ratio test and AIC, for models that differ in their covariates."""
+    a, b = dc.load(first), dc.load(second)
+    print(dc.compare(a, b, [files.read_history(table, each) for each in (a, b)], seed=seed))
+
+
+def summary(model_file: ModelFile) -> None:
+    """Every parameter of a model with how to read it, and a joint test of each term."""
+    model = dc.load(model_file)
+    print(model.summary(full=True))
+    if len(tests := model.joint_tests):
+        print(f"\nJoint tests:\n{tests.to_string(float_format='{:.3g}'.format)}")
 
 
 @with_groups

@@ -47,6 +47,10 @@ class _Columns:
     ] = None
     units: Annotated[Names, option("MARKER=UNIT,...", "For figures, as in bili=mg/dL.")] = None
     covariates: Annotated[Names, option("COLUMN,...", "One value a subject.")] = None
+    varying: Annotated[Names, option("COLUMN,...", "Covariates that change over time.")] = None
+    treatment: Annotated[Text, option("COLUMN", "When it began; empty for the untreated.")] = None
+    arm: Annotated[Text, option("COLUMN", "Which treatment it was.")] = None
+    control_arm: Annotated[Text, option("ARM", "The untreated arm, such as placebo.")] = None
     time_unit: Annotated[Text, option("UNIT", "The unit of time, such as days.")] = None
     birth: Annotated[Text, option("COLUMN", "Dates of birth, to turn dates into ages.")] = None
     elapsed: Annotated[Text, option("COLUMN", "Time since entry, added to --time.")] = None

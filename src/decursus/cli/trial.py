@@ -29,8 +29,9 @@ class PlanOptions(Group):
     size: Annotated[int | None, Option(help="Give the power of this many instead.")] = None
     alpha: Annotated[float, Option(help="Two-sided.")] = 0.05
     analysis: Annotated[
-        str, option("change|ancova", "Change from baseline, or adjusted for it.")
+        str, option("change|ancova|course", "Change, adjusted for baseline, or this model.")
     ] = "change"
+    visits: Annotated[int | None, Option(help="After baseline, for --analysis course.")] = None
     dropout: Annotated[float, Option(help="The share who leave before the end.")] = 0.0
     delay: Annotated[float, Option(help="From the last visit to randomisation.")] = 0.0
     seed: Seed = 0

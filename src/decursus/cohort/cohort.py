@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from decursus.base.errors import InputError, listed
+from decursus.base.ragged import owners, ranks, starts
 from decursus.cohort.columns import wide_table
 from decursus.cohort.layout import Layout
 
@@ -35,6 +36,8 @@ class Cohort:
     first_visits: np.ndarray | None = None  # (subjects,) once `take` may have dropped them
     trusted: frozenset[str] = frozenset()  # columns meant as they stand, however implausible
     blank: Visits = field(default_factory=Visits)  # the visits of subjects who have no value
+    treatment: pd.DataFrame = field(default_factory=pd.DataFrame)  # a row a subject: start, arm
+    changes: pd.DataFrame = field(default_factory=pd.DataFrame)  # varying, by subject and time
 
     @property
     def markers(self) -> tuple[str, ...]:
@@ -90,6 +93,55 @@ class Cohort:
             origins=None if self.origins is None else self.origins[kept],
             first_visits=self.entry[kept],
             blank=Visits(),
+            treatment=self.treatment.reindex(kept).reset_index(drop=True),
+            changes=self._changes_by(row_mask, kept),
+        )
+
+    def _changes_by(self, row_mask: np.ndarray, kept: np.ndarray) -> pd.DataFrame:
+        """Those of the kept subjects, but none that is later than a history that was cut short."""
+        if self.changes.empty:
+            return self.changes
+        last = np.full(len(self.ids), -np.inf)
+        np.maximum.at(last, self.subject[row_mask], self.time[row_mask])
+        who, time = self.changed
+        known = (time <= last[who]) | (last == self.last_visit)[who]
+        return self.changes[known].set_axis(_keys(np.searchsorted(kept, who[known]), time[known]))
+
+    @property
+    def changed(self) -> Visits:
+        """Whose each row of `changes` is, and from when it holds."""
+        if self.changes.empty:
+            return Visits()
+        return Visits(*(self.changes.index.get_level_values(k).to_numpy() for k in (0, 1)))
+
+    def varying_at(self, subject: np.ndarray, time: np.ndarray) -> pd.DataFrame:
+        """The covariates that change over time, as they last stood, or else as they first did."""
+        if self.changes.empty:
+            return pd.DataFrame(index=_keys(subject, time))
+        who, when = self.changed
+        # Complex numbers sort by their real part first.
+        rows = np.searchsorted(who + 1j * when, subject + 1j * np.nan_to_num(time), "right") - 1
+        rows = np.maximum(rows, np.searchsorted(who, subject))
+        return self.changes.iloc[rows].set_axis(_keys(subject, time))
+
+    def cut_short(self, cuts: np.ndarray) -> Cohort:
+        """A subject for each of these rows, with the visits up to it."""
+        whose = self.subject[cuts]
+        first = starts(np.bincount(self.subject))[whose]
+        counts = cuts + 1 - first
+        rows, subject = np.repeat(first, counts) + ranks(counts), owners(counts)
+        time = self.time[rows]
+        return Cohort(
+            self.layout,
+            np.arange(len(cuts)),
+            subject,
+            time,
+            self.values[rows],
+            self.censored[rows],
+            self.covariates.reindex(whose).reset_index(drop=True),
+            first_visits=self.entry[whose],
+            treatment=self.treatment.reindex(whose).reset_index(drop=True),
+            changes=self.varying_at(self.subject[rows], time).set_axis(_keys(subject, time)),
         )
 
     def without_markers(self, names: list[str]) -> Cohort:
@@ -109,22 +161,37 @@ class Cohort:
         origin = np.zeros(len(subject)) if self.origins is None else self.origins[subject]
         return self.layout.from_axis(time, origin)
 
+    def circumstances(self, subject: np.ndarray, time: np.ndarray) -> dict[str, np.ndarray]:
+        """The table's own columns of covariates and treatment, for these subjects and times."""
+        layout = self.layout
+        columns = {name: x.to_numpy()[subject] for name, x in self.covariates.items()}
+        columns |= {name: x.to_numpy() for name, x in self.varying_at(subject, time).items()}
+        if layout.treatment:
+            start = self.treatment.start.to_numpy()[subject]
+            columns[layout.treatment] = self.time_columns(subject, start)[layout.visit_time]
+        if layout.arm:
+            columns[layout.arm] = self.treatment.arm.to_numpy()[subject]
+        return columns
+
     def to_frame(self) -> pd.DataFrame:
         """A table in the user's own columns, which `read_history` reads back."""
         # An empty row keeps a subject without visits, or a first visit's date.
         from_first = self.layout.kind == "dates" and not self.layout.birth
         present = self.subject[self.time == 0] if from_first else self.subject
         absent = np.setdiff1d(np.arange(len(self.ids)), np.r_[present, self.blank.subject])
-        subject = np.concatenate([absent, self.blank.subject, self.subject])
-        time = np.r_[np.full(len(absent), 0 if from_first else np.nan), self.blank.time, self.time]
+        who, when = self.changed
+        apart = ~_keys(who, when).isin(_keys(self.subject, self.time)) & np.isin(who, self.subject)
+        subject = np.concatenate([absent, self.blank.subject, who[apart], self.subject])
+        untimed = np.full(len(absent), 0 if from_first else np.nan)
+        time = np.concatenate([untimed, self.blank.time, when[apart], self.time])
         columns = dict(self.subject_columns(subject).items()) | self.time_columns(subject, time)
         for name, values, side in zip(self.markers, self.values.T, self.censored.T, strict=True):
             cells = values.astype(object) if side.any() else values
             for row in np.flatnonzero(side):
                 cells[row] = f"{'<' if side[row] < 0 else '>'}{values[row]}"
             columns[name] = np.concatenate([np.full(len(time) - len(cells), np.nan), cells])
-        for name in self.covariates:
-            columns.setdefault(name, self.covariates[name].to_numpy()[subject])
+        for name, x in self.circumstances(subject, time).items():
+            columns.setdefault(name, x)
         return pd.DataFrame(columns).iloc[np.argsort(subject, kind="stable")].reset_index(drop=True)
 
     def __repr__(self) -> str:
@@ -134,6 +201,10 @@ class Cohort:
             f"markers {markers}; time in {self.layout.unit} since {self.layout.origin}"
         )
         return "\n".join([head, *(f"Note: {note}" for note in self.notes)])
+
+
+def _keys(subject: np.ndarray, time: np.ndarray) -> pd.MultiIndex:
+    return pd.MultiIndex.from_arrays([subject, time], names=Visits._fields)
 
 
 def in_canonical_order(cohort: Cohort) -> Cohort:

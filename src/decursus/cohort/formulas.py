@@ -3,15 +3,25 @@
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, PositiveFloat
 
 from decursus.base.errors import InputError, unknown
+from decursus.cohort.splines import USUAL_COLUMNS, basis, place_knots
 
 MOST_COLUMNS = 30  # each has several effects in a model, all of which must be estimated
+
+
+class Factor(NamedTuple):
+    """A column in a formula, with its function, and the number of columns if that is a spline."""
+
+    name: str
+    function: str = ""
+    columns: int = USUAL_COLUMNS
 
 
 class Covariates(BaseModel):
@@ -21,6 +31,7 @@ class Covariates(BaseModel):
 
     formula: str = ""
     levels: dict[str, tuple[str, ...]] = {}
+    knots: dict[str, tuple[float, ...]] = {}
     columns: dict[str, tuple[float, PositiveFloat]] = {}
 
     def design(self, table: pd.DataFrame, subjects: int) -> np.ndarray:
@@ -28,22 +39,66 @@ class Covariates(BaseModel):
         if not self.formula:
             return np.zeros((0, subjects))
         centre, spread = np.array(list(self.columns.values())).T
-        return ((_matrix(self.formula, self.levels, table).to_numpy(float) - centre) / spread).T
+        return ((self._matrix(table).to_numpy(float)[:, 1:] - centre) / spread).T
+
+    @property
+    def terms(self) -> dict[str, list[int]]:
+        """The columns of each term of the formula."""
+        return {str(term): columns for term, columns in self._terms.items()}
+
+    def columns_of(self, formula: str | None) -> list[int]:
+        """Those of some of its terms, or of them all."""
+        if formula is None:
+            return list(range(len(self.columns)))
+        wanted = list(_parsed(formula))
+        return [j for term, columns in self._terms.items() if term in wanted for j in columns]
 
     def at(self, values: Mapping[str, object]) -> np.ndarray:
         """The design at some covariates' values. The columns of the others are at their means."""
         if not values:
             return np.zeros(len(self.columns))
-        sources = {text: name for text, (name, _) in factors(self.formula, None).items()}
-        filled = {name: self.levels.get(name, [1])[0] for name in sources.values()} | dict(values)
-        matrix = _model_matrix(self.formula, self.levels, table := pd.DataFrame([filled]))
-        given = np.zeros(matrix.shape[1], bool)
-        for term, columns in matrix.model_spec.term_indices.items():
-            names = {sources[factor.expr] for factor in term.factors if factor.expr in sources}
+        found, given = factors(self.formula, None), np.zeros(len(self.columns), bool)
+        for term, columns in self._terms.items():
+            names = {found[factor.expr].name for factor in term.factors}
             if names & set(values) and (lacking := names - set(values)):
                 raise InputError(f"Give {min(lacking)!r} a value too, since the model has {term}.")
             given[columns] = names <= set(values)
-        return self.design(table, 1)[:, 0] * given[1:]
+        return self.design(self._somebody.assign(**values), 1)[:, 0] * given
+
+    @property
+    def _somebody(self) -> pd.DataFrame:
+        names = (each.name for each in factors(self.formula, None).values())
+        return pd.DataFrame([{name: self.levels.get(name, [1])[0] for name in names}])
+
+    @cached_property
+    def _terms(self) -> dict[Any, list[int]]:
+        found = self._matrix(self._somebody).model_spec.term_indices if self.formula else {}
+        return {term: [j - 1 for j in columns] for term, columns in found.items() if term != "1"}
+
+    def _matrix(self, table: pd.DataFrame) -> Any:
+        """With its intercept, and with what Formulaic knows of its columns."""
+        from formulaic import model_matrix
+
+        def spline(values: pd.Series, _: int = 0) -> dict[str, np.ndarray]:
+            return basis(values.to_numpy(), self.knots[str(values.name)])
+
+        data = {x.name: self._column(table, x) for x in factors(self.formula, table).values()}
+        return model_matrix(self.formula, pd.DataFrame(data), context={"spline": spline})
+
+    def _column(self, table: pd.DataFrame, factor: Factor) -> Any:
+        name, logged = factor.name, factor.function == "log"
+        if levels := self.levels.get(name):
+            if new := sorted(set(_text(table[name])) - set(levels)):
+                raise InputError(
+                    f"Covariate {name!r} has the level {new[0]!r}, which training did not see. "
+                    f"Recode it as one of {', '.join(levels)}, or fit again with it."
+                )
+            return pd.Categorical(_text(table[name]), levels)
+        numbers = pd.to_numeric(table[name], errors="coerce").to_numpy(float)
+        if not (numbers > (0 if logged else -np.inf)).all():
+            kind = "positive numbers" if logged else "numbers"
+            raise InputError(f"Covariate {name!r} must hold {kind}, and does not. Correct it.")
+        return numbers
 
 
 def additive(names: tuple[str, ...]) -> str:
@@ -55,43 +110,51 @@ def learn_covariates(formula: str, table: pd.DataFrame) -> Covariates:
     """Fix the levels and the scaling, and refuse what could not be estimated."""
     if not formula:
         return Covariates()
-    levels = {
-        name: _levels(table[name])
-        for name, function in factors(formula, table).values()
-        if function == "C" or not pd.api.types.is_numeric_dtype(table[name])
-    }
+    levels, knots = {}, {}
+    for name, function, count in factors(formula, table).values():
+        if function == "C" or not pd.api.types.is_numeric_dtype(table[name]):
+            if function not in ("", "C"):
+                raise InputError(f"Covariate {name!r} holds groups, so it has no {function}.")
+            levels[name] = _levels(table[name])
+        elif function == "spline":
+            knots[name] = place_knots(table[name], count)
     if sum(len(each) - 1 for each in levels.values()) > MOST_COLUMNS:
         name = max(levels, key=lambda each: len(levels[each]))
         raise InputError(f"Covariate {name!r} has {len(levels[name])} levels. Group some of them.")
-    matrix = _matrix(formula, levels, table).astype(float)
+    matrix = Covariates(formula=formula, levels=levels, knots=knots)._matrix(table)
+    matrix = matrix.iloc[:, 1:].astype(float)
     if not 0 < matrix.shape[1] <= MOST_COLUMNS:
         raise InputError(f"The formula {formula!r} must give 1 to {MOST_COLUMNS} effects.")
     _check_rank(matrix, levels)
     columns = {name: (column.mean(), column.std()) for name, column in matrix.items()}
-    return Covariates(formula=formula, levels=levels, columns=columns)
+    return Covariates(formula=formula, levels=levels, knots=knots, columns=columns)
 
 
 def coded(name: str, values: pd.Series) -> dict[str, np.ndarray]:
     """One covariate's columns, unscaled. Those of groups are named as in sex=M."""
     levels = {} if pd.api.types.is_numeric_dtype(values) else {"x": _levels(values)}
     names = [f"{name}={level}" for level in levels["x"][1:]] if levels else [name]
-    matrix = _matrix("x", levels, pd.DataFrame({"x": values}))
-    return dict(zip(names, matrix.to_numpy(float).T, strict=True))
+    matrix = Covariates(formula="x", levels=levels)._matrix(pd.DataFrame({"x": values}))
+    return dict(zip(names, matrix.to_numpy(float).T[1:], strict=True))
 
 
 def estimable(formula: str, table: pd.DataFrame) -> str:
     """The terms whose effects these subjects can settle, who may be only some of a cohort."""
-    from formulaic import Formula
-
     kept: list[str] = []
-    for term in Formula(formula or "1"):
-        if term != "1":
-            lookups = [(each.expr, each.eval_method.value == "lookup") for each in term.factors]
-            text = ":".join(additive((name,)) if plain else name for name, plain in lookups)
-            with suppress(InputError):
-                learn_covariates(" + ".join([*kept, text]), table)
-                kept.append(text)
+    for text in terms_of(formula):
+        with suppress(InputError):
+            learn_covariates(" + ".join([*kept, text]), table)
+            kept.append(text)
     return " + ".join(kept)
+
+
+def terms_of(formula: str) -> list[str]:
+    """Each as a formula of its own."""
+
+    def written(factor: Any) -> str:
+        return additive((factor.expr,)) if factor.eval_method.value == "lookup" else factor.expr
+
+    return [":".join(map(written, term.factors)) for term in _parsed(formula) if term != "1"]
 
 
 def with_known_levels(table: pd.DataFrame, training: pd.DataFrame, formula: str) -> pd.DataFrame:
@@ -102,60 +165,40 @@ def with_known_levels(table: pd.DataFrame, training: pd.DataFrame, formula: str)
     return known
 
 
-def factors(formula: str, names: Collection[str] | None) -> dict[str, tuple[str, str]]:
-    """The column and function of each factor, which must be among any `names`.
+def factors(formula: str, names: Collection[str] | None) -> dict[str, Factor]:
+    """Those of a formula, whose columns must be among any `names`.
 
     Formulaic would run any Python in a formula, and formulas travel in shared model files. So only
-    columns, C(column) and log(column) are let through.
+    columns and three functions of them are let through.
     """
+    found = {}
+    for factor in (factor for term in _parsed(formula) if term != "1" for factor in term.factors):
+        call = re.fullmatch(r"(C|log)\((\w+)\)|(spline)\((\w+)(?:, ([2-9]))?\)", factor.expr)
+        if not call and factor.eval_method.value != "lookup":
+            raise InputError(
+                f"Cannot use {factor.expr!r} in a formula. Use columns, C(column), log(column) and "
+                "spline(column, 3), joined by +, : or *, and compute anything else as a column of "
+                "the table."
+            )
+        function, name, *count = filter(None, call.groups()) if call else ("", factor.expr)
+        if names is not None and name not in names:
+            error = unknown("covariate", name, names)
+            raise InputError(f"{error} Covariates are named when the table is read.")
+        found[factor.expr] = Factor(name, function, int(count[0]) if count else USUAL_COLUMNS)
+    return found
+
+
+def _parsed(formula: str) -> Any:
     from formulaic import Formula, SimpleFormula
     from formulaic.errors import FormulaicError
 
     try:
-        terms = Formula(formula)
+        terms = Formula(formula or "1")
     except FormulaicError, SyntaxError:
         terms = None
     if not isinstance(terms, SimpleFormula) or "1" not in terms:
         raise InputError(f"Cannot use the formula {formula!r}. Write it as in 'apoe4 + sex'.")
-    found = {}
-    for factor in (factor for term in terms if term != "1" for factor in term.factors):
-        call = re.fullmatch(r"(C|log)\((\w+)\)", factor.expr)
-        function, name = call.groups() if call else ("", factor.expr)
-        if not call and factor.eval_method.value != "lookup":
-            raise InputError(
-                f"Cannot use {name!r} in a formula. Use columns, C(column) and log(column), "
-                "joined by +, : or *, and compute anything else as a column of the table."
-            )
-        if names is not None and name not in names:
-            error = unknown("covariate", name, names)
-            raise InputError(f"{error} Covariates are named when the table is read.")
-        found[factor.expr] = (name, function)
-    return found
-
-
-def _matrix(formula: str, levels: dict[str, tuple[str, ...]], table: pd.DataFrame) -> pd.DataFrame:
-    return _model_matrix(formula, levels, table).iloc[:, 1:]
-
-
-def _model_matrix(formula: str, levels: dict[str, tuple[str, ...]], table: pd.DataFrame) -> Any:
-    """With its intercept, and with what Formulaic knows of its columns."""
-    from formulaic import model_matrix
-
-    data = {}
-    for name, function in factors(formula, table).values():
-        if name in levels:
-            if new := sorted(set(_text(table[name])) - set(levels[name])):
-                raise InputError(
-                    f"Covariate {name!r} has the level {new[0]!r}, which training did not see. "
-                    f"Recode it as one of {', '.join(levels[name])}, or fit again with it."
-                )
-            data[name] = pd.Categorical(_text(table[name]), levels[name])
-        else:
-            data[name] = pd.to_numeric(table[name], errors="coerce").to_numpy(float)
-            if not (data[name] > (0 if function == "log" else -np.inf)).all():
-                kind = "positive numbers" if function == "log" else "numbers"
-                raise InputError(f"Covariate {name!r} must hold {kind}, and does not. Correct it.")
-    return model_matrix(formula, pd.DataFrame(data), context={})
+    return terms
 
 
 def _levels(column: pd.Series) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,19 @@ from decursus.cohort.visits.remarks import without_remarks
 from decursus.cohort.visits.rows import read_rows
 from decursus.cohort.visits.subjects import identifiers, keys, named, read_labels
 from decursus.cohort.visits.times import read_time
+from decursus.cohort.visits.varying import filled, read_changes
+
+
+class Asked(NamedTuple):
+    """`rows` has the columns `subject` and `time` as the user gave them.
+
+    `who` is each one's index into `history.ids`, and `time` is on the model's axis.
+    """
+
+    rows: pd.DataFrame
+    who: np.ndarray
+    time: np.ndarray
+    history: Cohort
 
 
 def read_history(
@@ -53,14 +67,10 @@ def read_history(
 
 
 @within("the times to forecast at")
-def read_times(source: Source, history: Cohort) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-    """Read the times to forecast at.
-
-    Returns the columns `subject` and `time` as the user gave them, each row's index into
-    `history.ids`, and its time on the model's axis.
-    """
+def read_times(source: Source, history: Cohort) -> Asked:
+    """Read the times to forecast at, and any values that varying covariates will have then."""
     layout, from_file = history.layout, is_file(source)
-    expect = (*layout.subject, layout.visit_time)
+    expect = (*layout.subject, layout.visit_time, *layout.varying)
     table = read_table(source, expect=expect, only=True, encoding=layout.encoding)
     # Day numbers can only be placed among the history's own.
     layout = _respelled(table, layout, stated={"day_numbers"})
@@ -87,13 +97,18 @@ def read_times(source: Source, history: Cohort) -> tuple[pd.DataFrame, np.ndarra
         "subject": labels.iloc[:, 0] if labels.shape[1] == 1 else ids,
         "time": cells.reset_index(drop=True) if layout.has_calendar or not from_file else recorded,
     }
-    return pd.DataFrame(echo), index, time
+    if any(find(table.columns, name) for name in layout.varying):
+        changes = read_changes(table, layout, index, time, history.ids)
+        changes = changes.combine_first(history.changes).sort_index()
+        history = replace(history, changes=filled(changes, layout.varying, history.ids))
+    return Asked(pd.DataFrame(echo), index, time, history)
 
 
 def _respelled(table: pd.DataFrame, layout: Layout, stated: Collection[str]) -> Layout:
     """What was said of another file gives way to this one's evidence, unless `stated` for it."""
     long = long_of(table, layout)
-    names = (*layout.time_columns, *layout.covariates, *([long.value] if long else layout.markers))
+    names = (*layout.time_columns, *layout.covariates, *layout.varying, *layout.treatment_columns)
+    names += (long.value,) if long else layout.markers
     columns = {name: column(table, name) for name in names if find(table.columns, name)}
     found: dict[str, object] = {}
     if layout.decimal and "decimal" not in stated:
@@ -115,6 +130,9 @@ def _realigned(cohort: Cohort, layout: Layout, trusted: frozenset[str]) -> Cohor
     # How ambiguous cells are spelled belongs to the user's files, not to the model.
     spelling = own.model_dump(include={"decimal", "date_order", "encoding"}, exclude_none=True)
     layout = layout.model_copy(update=spelling | {"day_numbers": own.day_numbers})
+    if own.kind == "numbers" and not (own.time_unit and layout.time_unit):
+        own = own.model_copy(update={"time_unit": layout.time_unit})
+        cohort = cohort if own == cohort.layout else replace(cohort, layout=own)
     if own == layout:
         trusted |= cohort.trusted
         return cohort if trusted == cohort.trusted else replace(cohort, trusted=trusted)

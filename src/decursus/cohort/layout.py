@@ -37,6 +37,10 @@ class Layout(BaseModel):
     directions: dict[str, Literal["rising", "falling"]] = {}
     units: dict[str, str] = {}
     covariates: tuple[str, ...] = ()
+    varying: tuple[str, ...] = ()  # covariates that change over time
+    treatment: str | None = None  # when it began
+    arm: str | None = None
+    control: str | None = None  # the arm that is untreated
     missing: DeclaredCodes = ()
     missing_by_column: dict[str, DeclaredCodes] = {}
     decimal: Literal[".", ","] | None = None
@@ -72,10 +76,14 @@ class Layout(BaseModel):
         return tuple(name for name in (self.time, self.elapsed, self.birth) if name)
 
     @property
+    def treatment_columns(self) -> tuple[str, ...]:
+        return tuple(name for name in (self.treatment, self.arm) if name)
+
+    @property
     def columns(self) -> tuple[str, ...]:
         """Every column in use, once."""
         names = self.subject + self.time_columns + self.markers + self.covariates
-        return tuple(dict.fromkeys(names))
+        return tuple(dict.fromkeys(names + self.varying + self.treatment_columns))
 
     @property
     def has_calendar(self) -> bool:
@@ -115,7 +123,7 @@ class Layout(BaseModel):
 
     def with_covariates(self, used: set[str]) -> Self:
         """Without the other covariates, so that a history need not have them."""
-        dropped = set(self.covariates) - used - set(self.time_columns)
+        dropped = set(self.covariates) - used - {*self.time_columns, *self.treatment_columns}
         codes = {name: x for name, x in self.missing_by_column.items() if name not in dropped}
         covariates = tuple(name for name in self.covariates if name in used)
         return self.model_copy(update={"covariates": covariates, "missing_by_column": codes})
@@ -129,7 +137,7 @@ class Layout(BaseModel):
     def codes(self, name: str) -> DeclaredCodes:
         """The missing-value codes of a column. Day 999 is a time, unless that column says so."""
         shared = self.missing
-        if name in self.time_columns and self.kind != "dates":
+        if name in (*self.time_columns, self.treatment) and self.kind != "dates":
             shared = tuple(code for code in shared if isinstance(code, str))
         return shared + self.missing_by_column.get(name, ())
 
@@ -143,7 +151,8 @@ class Layout(BaseModel):
             )
         used = (*self.subject, *self.time_columns, *self.markers)
         # Age at entry may be a covariate too, but a marker cannot explain itself.
-        for names in (used, self.markers + self.covariates):
+        explaining = self.markers + self.covariates + self.varying
+        for names in (used + self.varying + self.treatment_columns, explaining):
             name, uses = Counter(names).most_common(1)[0]
             if uses > 1:
                 raise InputError(f"Column {name!r} is used twice. Give each column one role.")
@@ -156,6 +165,17 @@ class Layout(BaseModel):
                 raise InputError(
                     f"The bounds of {name!r} are {lower:g} and {upper:g}. Give the lower one first."
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _check_arms(self) -> Self:
+        if self.control is not None and not self.arm:
+            raise InputError("control_arm= needs the column of arms. Name it in arm= (--arm).")
+        if self.arm and self.control is None and not self.treatment:
+            raise InputError(
+                "Say which arm is untreated with control_arm= (--control-arm), or when each "
+                "subject's treatment began with treatment= (--treatment)."
+            )
         return self
 
     @model_validator(mode="after")

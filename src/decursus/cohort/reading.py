@@ -11,11 +11,12 @@ import pandas as pd
 from decursus.base.errors import InputError, check_choice
 from decursus.base.notes import Note, announce
 from decursus.cohort.cells.dates import check_not_disguised, is_dates, is_day_numbers
-from decursus.cohort.cells.text import MaybeCode, as_words
+from decursus.cohort.cells.text import MaybeCode, as_label, as_words
 from decursus.cohort.cohort import Cohort, check_markers_vary
 from decursus.cohort.columns import Names, as_list, as_names, check_role, column, find
 from decursus.cohort.io.tables import Source, is_file, read_table
 from decursus.cohort.layout import DeclaredCodes, Layout, checked_layout
+from decursus.cohort.screening.arms import check_starts
 from decursus.cohort.screening.bookkeeping import without_bookkeeping
 from decursus.cohort.screening.outliers import check_outliers
 from decursus.cohort.screening.pooling import check_not_pooled
@@ -25,7 +26,7 @@ from decursus.cohort.visits.long import Long, find_long, names_in
 from decursus.cohort.visits.markers import default_markers
 from decursus.cohort.visits.rows import read_rows
 from decursus.cohort.visits.subjects import named
-from decursus.cohort.visits.times import is_durations
+from decursus.cohort.visits.times import evident_unit, is_durations
 
 type Missing = float | str | Sequence[float | str]
 type Limits = Mapping[Any, float | Mapping[Any, float]]  # keys are text or numbers
@@ -41,6 +42,10 @@ def read_cohort(
     directions: Mapping[str, str] | None = None,
     units: Mapping[str, str] | None = None,
     covariates: Names = (),
+    varying: Names = (),
+    treatment: str | None = None,
+    arm: str | None = None,
+    control_arm: object = None,
     time_unit: str | None = None,
     birth: str | None = None,
     elapsed: str | None = None,
@@ -67,6 +72,10 @@ def read_cohort(
         directions: `"rising"` or `"falling"` by marker, to overrule what the fit finds.
         units: Markers' units, as in `{"bili": "mg/dL"}`, for figures and reports.
         covariates: Columns with one value a subject.
+        varying: Covariates that change over time. A value holds until the next one.
+        treatment: When treatment began, on the visits' clock. It is empty for the untreated.
+        arm: Which treatment it was. Without `treatment`, it began at the first visit.
+        control_arm: The arm that is untreated, such as `"placebo"`.
         time_unit: The unit of `time`, or the one that dates are turned into (years).
         birth: Dates of birth. Without them, dates count from each subject's first visit.
         elapsed: Time since entry, which is added to `time`.
@@ -85,7 +94,8 @@ def read_cohort(
     """
     subject_names, time_name = as_names("ID" if subject is None else subject), time or "TIME"
     chosen = () if markers is None else as_names(markers)
-    roles = (*subject_names, time_name, *as_names(covariates), *filter(None, (birth, elapsed)))
+    roles = (*subject_names, time_name, *as_names(covariates), *as_names(varying))
+    roles += tuple(filter(None, (birth, elapsed, treatment, arm)))
     if bool(marker_column) != bool(value_column):
         raise InputError(
             "A long table needs both marker_column= and value_column= (--marker-column, "
@@ -134,6 +144,10 @@ def read_cohort(
         directions=_by_name("directions", directions, chosen),
         units=_by_name("units", units, chosen),
         covariates=as_names(covariates),
+        varying=as_names(varying),
+        treatment=treatment,
+        arm=arm,
+        control=None if control_arm is None else as_label(pd.Series([control_arm])).item(),
         missing=shared,
         missing_by_column=own_codes,
         decimal=decimal,
@@ -165,7 +179,9 @@ def read_cohort(
     if len(unseen := np.delete(cohort.ids, cohort.subject)):
         notes.append(Note(t"Left out {named(unseen)}, with no timed value of any marker."))
         cohort = cohort.take(np.ones(len(cohort.time), bool))
-    cohort = replace(cohort, notes=(*cohort.notes, *notes))
+    notes += check_starts(cohort)
+    layout = cohort.layout.model_copy(update={"time_unit": time_unit or evident_unit(cohort)})
+    cohort = replace(cohort, layout=layout, notes=(*cohort.notes, *notes))
     announce(cohort.notes)
     return cohort
 

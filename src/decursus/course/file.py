@@ -137,6 +137,10 @@ def _assemble(content: Shared) -> Fitted:
     checked_array("time", np.divide([design.entry_mean - clock.centre, *lengths], clock.unit), (5,))
     if frame.covariates.formula:
         factors(frame.covariates.formula, content.layout.covariates)
+    if frame.varying.formula:
+        factors(frame.varying.formula, content.layout.varying)
+    if bool(frame.treatment) != bool(content.layout.treatment_columns):
+        raise ValueError("frame and layout differ on the treatment")
     check_names(options, content.layout.markers)
     options = options.but(**{switch: options.wants(switch) for switch in SWITCHED})
     span = checked_array("span", content.span, (2, size))

@@ -12,6 +12,7 @@ from decursus.cohort.formulas import factors
 from decursus.course.core.assembly import assemble, encode
 from decursus.course.core.ensemble import Skill
 from decursus.course.core.fitted import Record
+from decursus.course.fit.blinding import within_evidence
 from decursus.course.fit.estimation import estimate
 from decursus.course.fit.framing import learn_frame
 from decursus.course.fit.precision import as_fitted
@@ -26,6 +27,7 @@ from decursus.course.stacking.learning import learn
 from decursus.inference.blocks import one_blas_thread
 from decursus.inference.information import uncertainty
 from decursus.inference.likelihood import marginal_likelihood
+from decursus.inference.sandwich import sandwiched
 
 
 def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
@@ -45,16 +47,20 @@ def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
     span = data_span(subjects, options.curve).astype(np.float32)
     asked = Setting(options=options, frame=frame, span=span, censored=bool(cohort.censored.any()))
     used = factors(options.formula, cohort.layout.covariates).values() if options.formula else ()
-    layout = cohort.layout.with_covariates({name for name, _ in used})
+    layout = cohort.layout.with_covariates({factor.name for factor in used})
     with one_blas_thread():
-        setting, solution, in_layers = estimate(asked, layout, subjects)
+        setting, solution, in_layers, arm_scores = estimate(asked, layout, subjects)
         errors = uncertainty(solution)
+        robust = [name for part in assemble(setting).parts for name in part.robust]
+        errors = sandwiched(errors, solution, robust)
 
     # As published, clipped values entered the fit at their limits. Here they count as censored.
     exact = subjects.visits["lower"] == subjects.visits["upper"]
     course = assemble(replace(setting, censored=setting.censored or not exact.all()))
     likelihood = marginal_likelihood(course, solution.theta, errors.samplers)
-    fitted = as_fitted(setting, layout, solution, errors.root)
+    fitted = as_fitted(
+        setting, layout, solution, within_evidence(errors.root, solution, arm_scores)
+    )
     if not np.isfinite(fitted.onset_stage()).all():
         notes.append(
             f"The typical course never passes onset_at={options.onset_at}, so onset is the "

@@ -11,11 +11,12 @@ import pandas as pd
 from decursus.base.errors import InputError
 from decursus.cohort import Cohort, read_history, read_times
 from decursus.cohort.columns import Names
+from decursus.cohort.histories import Asked
 from decursus.course import file
 from decursus.course.core.fitted import Doubt, Fitted, Record
 from decursus.course.predict import forecast, outcomes, plausibility, simulation, subjects
-from decursus.course.results import notebook, scenarios, summary
-from decursus.course.results.parameters import effect_table, with_monte_carlo
+from decursus.course.results import digest, notebook, scenarios, summary
+from decursus.course.results.parameters import effect_table, joint_tests, with_monte_carlo
 from decursus.course.results.scenarios import Values
 from decursus.geometry.pushforward import Pushforward
 
@@ -76,17 +77,25 @@ class Model:
 
     @property
     def effects(self) -> pd.DataFrame:
-        """The effects of covariates and of the time of entry, with p-values."""
+        """The effects of treatment, covariates and the time of entry, with p-values."""
         return effect_table(self.fitted)
+
+    @property
+    def joint_tests(self) -> pd.DataFrame:
+        """A Wald test of each term, such as a factor or a spline, on all that it acts on."""
+        return joint_tests(self.fitted)
 
     @property
     def geometry(self) -> Pushforward:
         """The learned map from a flat space to the markers' own units, its inverse and metric."""
         return self.fitted.pushforward()
 
-    def summary(self) -> str:
-        """The model, the verdict and the parameters, with how to read them."""
-        return summary.summary(self.fitted, self.record)
+    def summary(self, *, full: bool = False) -> str:
+        """The verdict, the course, the effects and the quality of forecasts.
+
+        In `full` it has every parameter, with how to read it.
+        """
+        return (summary.summary if full else digest.digest)(self.fitted, self.record)
 
     def subjects(
         self, history: History, *, level: float = 0.9, seed: int = 0, trust: Names = ()
@@ -110,8 +119,7 @@ class Model:
         `at` is a table with the subject and time columns. `ahead` counts from each subject's last
         visit, in the model's unit of time.
         """
-        cohort = self.read(history, trust=trust)
-        rows, who, time = self._when(cohort, at, ahead)
+        rows, who, time, cohort = self._when(self.read(history, trust=trust), at, ahead)
         found, unusual = forecast.predict(self.fitted, cohort, who, time, level=level, seed=seed)
         return forecast.as_table(rows, self.markers, found).assign(
             unusual=np.repeat(unusual[who], len(self.markers))
@@ -128,8 +136,7 @@ class Model:
         trust: Names = (),
     ) -> pd.DataFrame:
         """The chance that what is measured is at or past each threshold, such as {"MMSE": 24}."""
-        cohort = self.read(history, trust=trust)
-        rows, who, time = self._when(cohort, at, ahead)
+        rows, who, time, cohort = self._when(self.read(history, trust=trust), at, ahead)
         found, unusual = outcomes.probabilities(self.fitted, cohort, who, time, thresholds, seed)
         return forecast.by_marker(rows, tuple(thresholds)).assign(
             threshold=list(thresholds.values()) * len(rows),
@@ -148,8 +155,7 @@ class Model:
         trust: Names = (),
     ) -> pd.DataFrame:
         """Measurements drawn from a forecast. A subject's rows of one `draw` are one future."""
-        cohort = self.read(history, trust=trust)
-        rows, who, time = self._when(cohort, at, ahead)
+        rows, who, time, cohort = self._when(self.read(history, trust=trust), at, ahead)
         found = outcomes.paths(self.fitted, cohort, who, time, count, seed)
         table = forecast.by_marker(rows, self.markers)
         table = table.iloc[np.repeat(np.arange(len(table)), count)].reset_index(drop=True)
@@ -245,14 +251,14 @@ class Model:
 
     def _when(
         self, history: Cohort, at: Table | None, ahead: float | Sequence[float] | None
-    ) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    ) -> Asked:
         """The rows of a forecast, with each one's subject and time."""
         if at is not None and ahead is None:
-            rows, who, time = read_times(at, history)
-            plausibility.check_times(self.fitted, history, who, time)
-            return rows, who, time
+            asked = read_times(at, history)
+            plausibility.check_times(self.fitted, asked.history, asked.who, asked.time)
+            return asked
         if ahead is not None and at is None:
-            return forecast.after_last_visit(history, ahead)
+            return Asked(*forecast.after_last_visit(history, ahead), history)
         raise InputError("Say when, with either `at` (a table) or `ahead` (such as [1, 2, 5]).")
 
     def __repr__(self) -> str:

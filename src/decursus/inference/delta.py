@@ -20,7 +20,11 @@ def perturbed(theta: Arrays, root: np.ndarray) -> Arrays:
 
 def standard_error(values: np.ndarray) -> np.ndarray:
     """Of a function whose last axis is its values at `perturbed` θ. NaN without a covariance."""
+    slopes = gradient(values)
+    return np.linalg.norm(slopes, axis=-1) if slopes.size else np.full(values.shape[:-1], np.nan)
+
+
+def gradient(values: np.ndarray) -> np.ndarray:
+    """Of such a function, along each column of the root."""
     up, down = np.split(values[..., 1:], 2, axis=-1)
-    if not up.shape[-1]:
-        return np.full(values.shape[:-1], np.nan)
-    return np.linalg.norm(up - down, axis=-1) / (2 * STEP)
+    return (up - down) / (2 * STEP)

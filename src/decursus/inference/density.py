@@ -108,10 +108,11 @@ class Packed:
 
 
 def pack(theta: Parameters, steps: np.ndarray | None = None) -> Packed:
-    """In the engine's single precision, on the device. `steps` has a column for each chain."""
+    """In the engine's single precision. `steps` has a column for each chain, and serves once."""
     shapes = tuple((name, np.shape(theta[name])) for name in sorted(theta))
-    vector = flatten(theta) if steps is None else flatten(theta)[:, None] + steps
-    return Packed(jax.device_put(vector.astype(np.float32)), shapes)
+    if steps is None:
+        return Packed(jax.device_put(flatten(theta).astype(np.float32)), shapes)
+    return Packed((flatten(theta)[:, None] + steps).astype(np.float32), shapes)
 
 
 def on_lanes(theta: Parameters) -> Parameters:

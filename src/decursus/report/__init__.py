@@ -3,7 +3,9 @@
 from decursus.report.checks import plot_check
 from decursus.report.course import plot_course, plot_curves, plot_layers, plot_order, plot_tube
 from decursus.report.estimates import plot_effects, plot_traces
+from decursus.report.fits import plot_fits, plot_observed
 from decursus.report.forecast import plot_forecast
+from decursus.report.groups import plot_groups
 from decursus.report.page import write_report
 from decursus.report.subjects import plot_cohort, plot_realigned, plot_subjects
 from decursus.studies.checks.patterns import pattern_check
@@ -16,8 +18,11 @@ __all__ = [
     "plot_course",
     "plot_curves",
     "plot_effects",
+    "plot_fits",
     "plot_forecast",
+    "plot_groups",
     "plot_layers",
+    "plot_observed",
     "plot_order",
     "plot_realigned",
     "plot_subjects",

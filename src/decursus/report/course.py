@@ -63,7 +63,7 @@ def plot_curves(
 
 
 def plot_order(model: Model, span: Span = None, *, markers: Markers = None) -> Figure:
-    """When each marker makes the middle half of its change over the span, earliest first."""
+    """When each marker's typical course leaves the range of the earliest stage, earliest first."""
     since = times(model.fitted, span)
     table = curves.order_of_change(model.fitted, since)
     table = table[table.index.isin(chosen(model.markers, markers))]
@@ -71,14 +71,14 @@ def plot_order(model: Model, span: Span = None, *, markers: Markers = None) -> F
     high = 1.1 + len(names) * (0.32 if len(names) <= 12 else 0.17)
     title = "Earliest first"
     figure, (plot,) = panels([title], key=True, size=(7.8, high), names=room_for(names))
-    plot.hlines(rows, table.quarter, table.three_quarters, MID, linewidth=8)
+    plot.hlines(rows, table.early, table.clear, MID, linewidth=8)
     dot: Style = {"color": BLUE, "marker": "o", "markersize": 5, "linewidth": 1.4}
-    plot.errorbar(table.half, rows, xerr=curves.Z_95 * table.se, linestyle="", **dot)
+    plot.errorbar(table.abnormal, rows, xerr=curves.Z_95 * table.se, linestyle="", **dot)
     _mark_onset(plot, np.clip(plot.get_xlim(), since[0], since[-1]))
     name_rows(plot, names)
     label(plot, since_label(model.fitted.layout), "")
-    half = "half of the change" + (", with 95% interval" if model.fitted.root.size else "")
-    add_key(figure, {half: dot, "a quarter to three quarters of it": MID})
+    past = "past 90% of early values" + (", with 95% interval" if model.fitted.root.size else "")
+    add_key(figure, {past: dot, "from 75% to 97.5% of them": MID})
     return figure
 
 

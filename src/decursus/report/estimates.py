@@ -5,7 +5,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from decursus.base.errors import InputError
+from decursus.course.core.fitted import Fitted
 from decursus.course.model import Model
+from decursus.course.results.digest import headline_marker
 from decursus.course.results.parameters import parameter_table
 from decursus.report.canvas import add_key, label, name_rows, panels, room_for
 from decursus.report.labels import time_label
@@ -39,20 +41,34 @@ def plot_traces(model: Model) -> Figure:
 
 
 def plot_effects(model: Model) -> Figure:
-    """What one more unit of each covariate does to onset and to pace, with 95% intervals."""
+    """A forest plot of the treatment and of one more unit of each covariate, with 95% intervals."""
     table, frame, unit = model.effects, model.fitted.frame, model.fitted.layout.unit
-    if table.empty:
+    if not (rows := forest_rows(model.fitted)):
         raise InputError("This model has no covariates. Name some in read_cohort, and fit again.")
-    entry = ["time of first visit"] if frame.recruitment else []
-    names = [*entry, *frame.covariates.columns]
-    size, rows = (4.4, 1.2 + 0.32 * len(names)), np.arange(len(names))
-    figure, plots = panels(["Onset", "Pace"], size=size, names=room_for(names))
-    scales = {"onset[": (0, f"later by ({unit})"), "pace[": (1, "multiplied by (ratio)")}
-    for plot, (prefix, (none, name)) in zip(plots, scales.items(), strict=True):
-        own = table[table.index.str.startswith(prefix)]
+    scales = {"Onset": (0, f"later by ({unit})"), "Pace": (1, "multiplied by (ratio)")}
+    if len(model.markers) > 1 and frame.covariates.columns:
+        scales[f"Delay of {headline_marker(model.fitted)}"] = scales["Onset"]
+    cells = dict(zip(scales, zip(*rows.values(), strict=True), strict=False))
+    titles = [title for title in scales if table.index.isin(cells[title]).any()]
+    names, places = list(rows), np.arange(len(rows))
+    size = (8.8 / max(2, len(titles)), 1.2 + 0.32 * len(names))
+    figure, plots = panels(titles, size=size, names=room_for(names))
+    for plot, title in zip(plots, titles, strict=True):
+        own, (none, name) = table.reindex(cells[title]), scales[title]
         plot.axvline(none, color=GREY, linewidth=0.7, linestyle=":")
-        plot.hlines(rows, own["lower"], own["upper"], BLUE, linewidth=1.4)
-        plot.plot(own["estimate"], rows, "o", color=BLUE, markersize=5)
+        plot.hlines(places, own["lower"], own["upper"], BLUE, linewidth=1.4)
+        plot.plot(own["estimate"], places, "o", color=BLUE, markersize=5)
         name_rows(plot, names if plot is plots[0] else [""] * len(names))
         label(plot, name, "")
     return figure
+
+
+def forest_rows(fitted: Fitted) -> dict[str, tuple[str, str, str]]:
+    """For each line, the effects on onset, on pace and on a marker's delay that it would show."""
+    frame, marker = fitted.frame, headline_marker(fitted)
+    arms = [f"treatment[{x}]" if x else "treatment" for x in frame.arms]
+    rows = {name: ("", name, "") for name in arms}
+    for j, (name, _) in enumerate(frame.regressors):
+        line = "time of first visit" if j < frame.recruitment else name
+        rows[line] = (f"onset[{name}]", f"pace[{name}]", f"delay[{name}, {marker}]")
+    return rows

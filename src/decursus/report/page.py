@@ -14,7 +14,9 @@ from decursus.course.results import summary
 from decursus.report import words
 from decursus.report.checks import plot_check
 from decursus.report.course import plot_course, plot_curves, plot_order, times
-from decursus.report.estimates import plot_effects, plot_traces
+from decursus.report.estimates import forest_rows, plot_effects, plot_traces
+from decursus.report.fits import draw_fits, draw_observed, sample_fits
+from decursus.report.groups import groupings, plot_groups
 from decursus.report.subjects import (
     attendance,
     draw_realigned,
@@ -29,6 +31,7 @@ from decursus.studies.checks.patterns import patterns
 from decursus.studies.checks.percentiles import COPIES, Check, measured, predictive, residual
 
 MOST_COURSES, MOST_DETAILS = 60, 8  # markers whose course is drawn, and that get the other plots
+MOST_FITTED, MOST_GROUPINGS = 4, 4  # markers in individual fits, and covariates with their courses
 
 
 class Page(NamedTuple):
@@ -74,19 +77,23 @@ def render_report(
     """Of a cohort that the model has read. With its `placement`, no posterior is sampled."""
     fitted = model.fitted
     part, (subjects, draw) = placed(fitted, cohort, placement)
-    span = realigned(part, subjects)[1]
+    span = realigned(fitted, part, subjects)[1]
     order = order_of_change(fitted, times(fitted, span))
     checks = {"predictive": predictive(fitted, cohort), "residual": residual(fitted, part, draw)}
     checks["pattern"] = patterns(checks["residual"])
     courses, details = model.markers[:MOST_COURSES], measured(part)[:MOST_DETAILS]
     table, effects = model.parameters, model.effects
+    fits, groups = sample_fits(fitted, part), groupings(fitted)[:MOST_GROUPINGS]
     drawn = {
         "cohort": plot_cohort(cohort),
         "course": plot_course(model, span, markers=courses),
         "order": order.index.isin(courses).sum() > 1 and plot_order(model, span, markers=courses),
         "realigned": draw_realigned(fitted, part, subjects, details),
         "subjects": draw_subjects(fitted, part, subjects, ids),
-        "effects": not effects.empty and plot_effects(model),
+        "observed": draw_observed(fitted, fits, details),
+        "fits": ids and draw_fits(fitted, fits, details[:MOST_FITTED]),
+        "effects": bool(forest_rows(fitted)) and plot_effects(model),
+        **{f"groups{k}": plot_groups(model, x, markers=details) for k, x in enumerate(groups)},
         "curves": model.fitted.is_learned and plot_curves(model, span, markers=details),
         "traces": model.record and plot_traces(model),
     } | {name: plot_check(check, markers=_worst_markers(check)) for name, check in checks.items()}
@@ -108,6 +115,8 @@ def render_report(
         parameters=words.parameter_groups(table, effects.p),
         skill=summary.weakest(model.record.skill) if model.record else [],
         order=list(order.index),
+        groups=groups,
+        fitted=fits.subject.nunique(),
         span=span,
         placed=len(part.ids),
         courses=len(courses),

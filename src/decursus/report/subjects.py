@@ -10,6 +10,7 @@ from decursus.base.errors import InputError
 from decursus.cohort import Cohort
 from decursus.course.core.fitted import Fitted
 from decursus.course.model import History, Model
+from decursus.course.predict.exposure import exposure_at
 from decursus.course.predict.simulation import draw_effects
 from decursus.course.predict.subjects import Placement, place
 from decursus.report.canvas import Markers, add_key, chosen, label, panels
@@ -39,10 +40,12 @@ def placed(
     return part, Placement(placement.table.iloc[kept], placement.draw[:, kept])
 
 
-def realigned(cohort: Cohort, subjects: pd.DataFrame) -> tuple[np.ndarray, tuple[float, float]]:
+def realigned(
+    fitted: Fitted, cohort: Cohort, subjects: pd.DataFrame
+) -> tuple[np.ndarray, tuple[float, float]]:
     """Each visit's time since onset at the typical pace, and the span of 97% of them."""
     onset, pace = subjects[["onset", "pace"]].to_numpy()[cohort.subject].T
-    since = pace * (cohort.time - onset)
+    since = pace * (exposure_at(fitted, cohort, cohort.subject, cohort.time).time - onset)
     first, last = np.percentile(since, [2.5, 99.5])
     return since, (first, last) if first < last else (first - 1, last + 1)
 
@@ -88,7 +91,7 @@ def draw_realigned(
     fitted: Fitted, cohort: Cohort, subjects: pd.DataFrame, markers: Markers
 ) -> Figure:
     """`plot_realigned`, of subjects who are placed already."""
-    since, span = realigned(cohort, subjects)
+    since, span = realigned(fitted, cohort, subjects)
     grid = times(fitted, span)
     course = typical_course(fitted, grid)
     names = chosen(measured(cohort), markers)

@@ -39,7 +39,7 @@ def brief(value: float) -> str:
 
 def moment(layout: Layout, time: float) -> str:
     """A time on the table's axis, to follow "at"."""
-    if layout.kind == "numbers" and not layout.time_unit:
+    if layout.kind == "numbers" and (not layout.time_unit or layout.time.lower() in layout.unit):
         return f"{layout.time} {brief(time)}"
     if layout.origin == "birth":
         return f"age {brief(time)} {layout.unit}"
@@ -107,6 +107,7 @@ def methods(model: Model) -> str:
     sources = f"{options.sources} Gaussian {'source' if options.sources == 1 else 'sources'}"
     shifts = f", with {sources} of differences between markers" if options.sources else ""
     gaussian = {law.name for law in of_kind(model.fitted.course.parts, NoiseLaw)} == {"gaussian"}
+    robust = any(part.robust for part in model.fitted.course.parts)
     outcome = "converged" if model.converged else "not converged"
     sentences = [
         f"We modelled {listed(list(model.markers))}{data} with a nonlinear mixed-effects model of "
@@ -121,7 +122,7 @@ def methods(model: Model) -> str:
         "The marginal likelihood was maximised under weak priors by stochastic approximation EM "
         f"with Markov chain Monte Carlo (preset {options.preset}, seed {options.seed}, "
         f"{record.iterations} iterations, {outcome}). Standard errors come from the observed "
-        "information."
+        f"information{', or from a sandwich where that is wider' if robust else ''}."
         if record
         else "The parameters were estimated by other software and imported.",
         "Subjects' onsets and paces are posterior medians. Missed visits and dropout were taken "

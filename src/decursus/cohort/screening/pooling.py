@@ -46,7 +46,7 @@ def check_not_pooled(
     if many_tied and whole:
         table = whole().reindex(table.index)
     roles = (*layout.subject, *layout.time_columns, *filterfalse(may_matter, cohort.markers))
-    taken = {find(table.columns, name) for name in roles}
+    taken = {find(table.columns, x) for x in (*roles, *layout.varying, *layout.treatment_columns)}
 
     @cache
     def values(name: str) -> pd.Series:

@@ -1,5 +1,6 @@
 """A table and its layout to a cohort."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +19,12 @@ from decursus.cohort.visits.long import Long, check_units, long_of, measurements
 from decursus.cohort.visits.markers import read_marker
 from decursus.cohort.visits.remarks import without_remarks
 from decursus.cohort.visits.times import read_origins, read_time
+from decursus.cohort.visits.treatment import read_treatment
+from decursus.cohort.visits.varying import filled, read_changes
 
 _ONE_VALUE = (
     "A covariate needs one value a subject, such as that at their first visit. Mend the column, or "
-    "leave out the covariate or those subjects."
+    "leave out the covariate or those subjects. One that changes goes in varying= (--varying)."
 )
 
 
@@ -48,6 +51,7 @@ def read_rows(
     table, derived = without_derived(table, layout)
     notes = remarks + derived
     numeric = (*layout.time_columns, *valued, *layout.covariates)
+    numeric += tuple(x for x in (layout.treatment, *layout.varying) if x and find(table.columns, x))
     decimal = layout.decimal or decimal_mark(column(table, name) for name in numeric)
     settled = layout.model_copy(update={"decimal": decimal})
 
@@ -91,7 +95,14 @@ def read_rows(
     covariates = pd.DataFrame(traits, index=pd.RangeIndex(len(ids)))
     visits = (subject[visit], time[visit], values, censored)
     cohort = Cohort(layout, ids, *visits, covariates, tuple(notes), labels, origins, None, trusted)
-    return in_canonical_order(cohort), rows
+    cohort = in_canonical_order(cohort)
+    if layout.treatment_columns:
+        treatment, assumed = read_treatment(table, settled, subject, cohort)
+        cohort = replace(cohort, treatment=treatment, notes=(*notes, *assumed))
+    if layout.varying:
+        changes = read_changes(table, settled, subject, time, ids)
+        cohort = replace(cohort, changes=filled(changes, layout.varying, ids))
+    return cohort, rows
 
 
 def _no_markers(layout: Layout) -> InputError:

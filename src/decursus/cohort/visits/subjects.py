@@ -58,9 +58,18 @@ def identifiers(labels: pd.DataFrame) -> np.ndarray:
 
 
 def per_subject(
-    cells: pd.Series, values: ArrayLike, subject: np.ndarray, ids: np.ndarray, remedy: str
+    cells: pd.Series,
+    values: ArrayLike,
+    subject: np.ndarray,
+    ids: np.ndarray,
+    remedy: str,
+    *,
+    excused: np.ndarray | bool = False,
 ) -> pd.Series:
-    """Each subject's one value, as read from `cells`. It may stand on only some of their rows."""
+    """Each subject's one value, as read from `cells`. It may stand on only some of their rows.
+
+    Those who are `excused` need none.
+    """
     read = pd.Series(values)
     groups = read.groupby(subject, observed=True)
     distinct = groups.nunique().to_numpy()
@@ -70,9 +79,8 @@ def per_subject(
             f"Column {cells.name!r} changes within {named(ids[distinct > 1])}: the first has "
             f"{listed(map(repr, as_label(cells.iloc[rows])), 3)}. {remedy}"
         )
-    if (distinct == 0).any():
-        lacking = named(ids[distinct == 0])
-        raise InputError(f"Column {cells.name!r} is missing for {lacking}. {remedy}")
+    if len(lacking := ids[(distinct == 0) & np.logical_not(excused)]):
+        raise InputError(f"Column {cells.name!r} is missing for {named(lacking)}. {remedy}")
     return groups.first().reset_index(drop=True)
 
 

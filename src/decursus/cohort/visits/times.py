@@ -19,12 +19,26 @@ from decursus.cohort.cells.text import (
     is_missing,
     may_be_text,
 )
-from decursus.cohort.columns import EPOCH, column
+from decursus.cohort.cohort import Cohort
+from decursus.cohort.columns import EPOCH, column, has_word
 from decursus.cohort.layout import DAYS_IN, Layout
 from decursus.cohort.visits.subjects import per_subject
 
 CENTENARIAN = 110  # years, up to which a child among the elderly is rather one of them
 ELDERLY = 60  # years, which the median age must pass for that
+# Ages in years go beyond a pregnancy's weeks, and lie closer together than a child's in months.
+ADULT, OLDEST, TERM, QUARTERLY = 18, 120, 45, 3
+
+
+def evident_unit(cohort: Cohort) -> str | None:
+    """The unit of plain numbers, if their column names it or they can only be adults' ages."""
+    name, (gaps, _) = cohort.layout.time, cohort.gaps
+    if cohort.layout.kind != "numbers" or not len(gaps):
+        return None
+    if named := [unit for unit in DAYS_IN if has_word(name, f"{unit}?")]:
+        return named[0] if len(named) == 1 else None
+    adults = np.median(cohort.time) >= ADULT and TERM < cohort.time.max() <= OLDEST
+    return "years" if has_word(name, "age") and adults and np.median(gaps) < QUARTERLY else None
 
 
 def is_durations(cells: pd.Series) -> bool:

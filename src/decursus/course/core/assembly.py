@@ -42,19 +42,37 @@ def check_names(options: Options, markers: tuple[str, ...]) -> None:
 
 def declared(setting: Setting) -> dict[str, Parameter]:
     """The parameters, for their shapes and ranges, where there are no data to start from."""
+    return assemble(setting).parameters(sizes(setting))
+
+
+def sizes(setting: Setting) -> Moments:
+    """Moments that only have the right shapes."""
     each, sources = np.ones(len(setting.frame.markers)), np.ones(setting.options.sources or 0)
     onset_by = np.zeros(len(setting.frame.regressors))
-    moments = Moments(each, each, np.outer(each, sources), onset_by, onset_sd=1, noise=each)
-    return assemble(setting).parameters(moments)
+    return Moments(each, each, np.outer(each, sources), onset_by, onset_sd=1, noise=each)
 
 
 def encode(options: Options, frame: Frame, cohort: Cohort) -> Subjects:
     """The arrays that the model's log density reads."""
     columns = [cohort.markers.index(name) for name in frame.markers]
     visits = cells(options, frame, cohort.values.T[columns], cohort.censored.T[columns])
+    visits |= occasions(frame, cohort, cohort.subject, cohort.time)
+    return visiting(
+        cohort.subject, len(cohort.ids), visits["time"], visits, traits_of(frame, cohort)
+    )
+
+
+def traits_of(frame: Frame, cohort: Cohort) -> Arrays:
+    """What the parts need to know of each subject."""
     traits = {name: x for part in PARTS for name, x in part.traits(frame, cohort).items()}
-    traits["entry"] = frame.clock.of(np.nan_to_num(cohort.entry, nan=frame.design.entry_mean))
-    return visiting(cohort.subject, len(cohort.ids), frame.clock.of(cohort.time), visits, traits)
+    entry = np.nan_to_num(cohort.entry, nan=frame.design.entry_mean)
+    return traits | {"entry": frame.clock.of(entry)}
+
+
+def occasions(frame: Frame, cohort: Cohort, who: np.ndarray, time: np.ndarray) -> Arrays:
+    """All of a visit but its values, for some subjects at the table's times."""
+    found = {k: x for part in PARTS for k, x in part.occasions(frame, cohort, who, time).items()}
+    return found | {"time": frame.clock.of(time)}
 
 
 def visiting(

@@ -10,7 +10,16 @@ from decursus.base.arrays import Arrays, Tensor, total
 from decursus.course.core.kalman import Filter, State
 from decursus.course.core.rows import abreast
 from decursus.course.core.trajectory import Trajectory
-from decursus.course.parts.kinds import Clock, Curve, Link, Part, Path, Predictor, Term, of_kind
+from decursus.course.parts.kinds import (
+    Clock,
+    Curve,
+    Intervention,
+    Link,
+    Part,
+    Predictor,
+    Term,
+    of_kind,
+)
 from decursus.course.parts.population import Population
 from decursus.course.parts.records import Effects, Means, Moments, Parameter, Subject
 from decursus.course.parts.sources import orthogonal
@@ -74,13 +83,11 @@ class Course:
         return subjects.having(stage_error=(precision + LEAST_PRECISION) ** -0.5)
 
 
-def _visit(
-    course: Course, shared: tuple[Arrays, Path, Tensor, Tensor, Tensor], state: State, visit: Arrays
-) -> tuple[State, Tensor]:
+def _visit(course: Course, shared: tuple, state: State, visit: Arrays) -> tuple[State, Tensor]:
     """The state after a visit, and its values' log densities given the earlier ones."""
     trajectory = Trajectory(course.parts, *shared[:-1])
     noise = Filter(course.parts, trajectory.weights)
-    step = noise.step(state, trajectory.at(visit["time"]), visit, shared[-1])
+    step = noise.step(state, trajectory, visit, shared[-1])
     return step.state, visit["seen"] * noise.laws.log_density(step.predictive, visit)
 
 
@@ -132,7 +139,14 @@ class Process:
     def trajectory(self, effects: Effects) -> Trajectory:
         """The noise-free markers of subjects with these effects."""
         path, own = self.course.curve.path(self.theta, self.shift(effects)), self.retimed(effects)
-        return Trajectory(self.course.parts, self.weights, path, own.stage, own.pace)
+        exposure: Arrays = {}
+        for each in of_kind(self.course.parts, Intervention):
+            exposure |= each.exposure(self.theta, effects.traits or {})
+        return Trajectory(self.course.parts, self.weights, path, own.stage, own.pace, exposure)
+
+    def stage(self, effects: Effects, time: Tensor) -> Tensor:
+        """How far they have come by a time."""
+        return effects.stage + effects.pace * self.trajectory(effects).lived(time)
 
     def expected(self, effects: Effects, time: Tensor) -> Tensor:
         """Those at a time."""
@@ -152,3 +166,10 @@ class Process:
         """z from the prior, given standard normal numbers of its shape."""
         means = self.means(normal[2:], traits["regressors"])
         return self.course.population.draw(self.theta, normal, means, traits)
+
+    def drawn(self, normal: np.ndarray, traits: Arrays) -> Effects:
+        """The effects of new subjects, from such numbers, which all parameter sets may share."""
+        lanes = np.broadcast_shapes(normal.shape[1:], self.theta["onset"].shape)
+        traits = {"mean_time": np.zeros(())} | traits | {"stage_error": np.zeros(())}
+        z = self.draw(np.broadcast_to(normal, (len(normal), *lanes)), traits)
+        return self.subject(z, traits).effects

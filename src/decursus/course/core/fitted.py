@@ -12,7 +12,7 @@ from decursus.base.arrays import Arrays
 from decursus.base.errors import InputError, check_choice
 from decursus.cohort import Cohort, Layout
 from decursus.cohort.markers.scales import Scale
-from decursus.course.core.assembly import assemble, encode
+from decursus.course.core.assembly import assemble, encode, sizes
 from decursus.course.core.density import Course, Process
 from decursus.course.core.ensemble import Ensemble, Skill
 from decursus.course.parts.kinds import Link, of_kind
@@ -122,6 +122,16 @@ class Fitted(Setting):
     def is_learned(self) -> bool:
         """Whether the curves' shapes came from the data."""
         return any(link.learned for link in of_kind(self.course.parts, Link))
+
+    @property
+    def effects(self) -> list[str]:
+        """The parameters that are effects of treatment, covariates or entry."""
+        return [name for x in self.course.parts if x.tested for name in x.parameters(sizes(self))]
+
+    @property
+    def usual_follow_up(self) -> float:
+        """In model time."""
+        return self.frame.design.usual_follow_up / self.clock.unit
 
     def encode(self, cohort: Cohort) -> Subjects:
         """The arrays that the model's log density reads."""

@@ -3,8 +3,8 @@
     value = expected + offsets + Σ loading × lasting state + scale × (Σ deviations + fresh noise)
 
 Each marker has its own filter, with a state for each `Deviation` and each `Lasting` part. Its clock
-is the time since entry. The noise law gives the innovation, so the filter is exact for Gaussian
-noise, and defines the model for any other.
+is the time since entry, which a treatment may slow. The noise law gives the innovation, so the
+filter is exact for Gaussian noise, and defines the model for any other.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -65,6 +65,7 @@ class Step(NamedTuple):
 
     visit: Arrays
     expected: Tensor
+    offset: Tensor
     before: State
     predictive: Predictive
     state: State  # once the visit has been taken in
@@ -106,6 +107,10 @@ class Filter:
         lower = _triangle(self.states, lambda i, j: variances[i] if i == j else zero)
         return State((zero,) * self.states, lower, zero[0])
 
+    def unseen(self, expected: np.ndarray, elapsed: float) -> Predictive:
+        """Of a measurement of someone who has had none, at a time since entry."""
+        return self.predictive(self.predict(self.prior, np.array(elapsed)), expected)
+
     def predict(self, state: State, elapsed: Tensor) -> State:
         """The state at another time since entry. Deviations look alike forwards and backwards."""
         lag = abs(elapsed - state.elapsed)
@@ -123,15 +128,15 @@ class Filter:
         mean = tuple(faded(x, i) for i, x in enumerate(state.mean))
         return State(mean, _triangle(self.states, covariance), elapsed)
 
-    def predictive(self, state: State, expected: Tensor, lived: Tensor = None) -> Predictive:
-        """Of a measurement at the state's time, of which a slowed subject has `lived` less."""
+    def predictive(self, state: State, expected: Tensor, offset: Tensor = 0) -> Predictive:
+        """Of a measurement at the state's time."""
         scalings, xp = of_kind(self.parts, Scaling), namespace(expected)
         log_scale = total([each.log_scale(self.weights, expected) for each in scalings])
-        centre = total([expected, *self.offsets(state.elapsed)])
+        centre = expected + offset
         if not self.states:
             return Predictive(centre, log_scale)
         scale, brief = xp.exp(log_scale), len(self.deviations)
-        sizes = self.loadings(state.elapsed if lived is None else lived)
+        sizes = self.loadings(state.elapsed)
         loadings = [xp.clip(size / scale, -MOST_LOADING, MOST_LOADING) for size in sizes]
 
         def in_value(x: Sequence[Tensor]) -> Tensor:
@@ -153,8 +158,10 @@ class Filter:
         """Those of the lasting states, in the model's units."""
         return [each.loading(self.weights, elapsed) for each in self.lasting]
 
-    def offsets(self, elapsed: Tensor) -> list[Tensor]:
-        return [each.offset(self.weights, elapsed) for each in of_kind(self.parts, Offset)]
+    def offset(self, visit: Arrays, entry: Tensor) -> Tensor:
+        """What the occasion adds to a measurement. No treatment slows this."""
+        elapsed = visit["time"] - entry
+        return sum(x.offset(self.weights, elapsed, visit) for x in of_kind(self.parts, Offset))
 
     def lasting_part(self, states: Sequence[Tensor], elapsed: Tensor) -> Tensor:
         """What those values of the states add to a subject's curve for good."""
@@ -180,16 +187,18 @@ class Filter:
     def step(
         self,
         state: State,
-        expected: Tensor,
+        trajectory: Trajectory,
         visit: Arrays,
         entry: Tensor,
         read: Reader | None = None,
     ) -> Step:
         """On to a visit, and through it. `read` may make up its values from their predictive."""
-        state = self.predict(state, visit["time"] - entry)
-        predictive = self.predictive(state, expected)
+        expected, offset = trajectory.at(visit["time"]), self.offset(visit, entry)
+        state = self.predict(state, trajectory.elapsed(visit["time"], entry))
+        predictive = self.predictive(state, expected, offset)
         visit = read(visit, predictive) if read else visit
-        return Step(visit, expected, state, predictive, self.update(state, predictive, visit))
+        after = self.update(state, predictive, visit)
+        return Step(visit, expected, offset, state, predictive, after)
 
     def run(
         self,
@@ -207,8 +216,8 @@ class Filter:
             rows = first[active] + (counts[active] - 1 - j if backwards else j)
             visit = {name: cells[..., rows, None] for name, cells in subjects.visits.items()}
             state = jax.tree.map(partial(_leading, len(rows)), state)
-            expected = trajectory.take(active).at(visit["time"])
-            step = self.step(state, expected, visit, subjects.by_draw["entry"][active], read)
+            entry = subjects.by_draw["entry"][active]
+            step = self.step(state, trajectory.take(active), visit, entry, read)
             state = step.state
             yield rows, step
 
@@ -216,7 +225,7 @@ class Filter:
         self, trajectory: Trajectory, subjects: Subjects, owner: np.ndarray, time: np.ndarray
     ) -> State:
         """The state of each `owner` at a time, given all their visits before and after it."""
-        elapsed = time - subjects.by_draw["entry"][owner]
+        elapsed = trajectory.take(owner).elapsed(time, subjects.by_draw["entry"][owner])
         if not self.states:
             return self.predict(self.prior, elapsed)
         passed = subjects.visits["time"][..., None, :] <= time

@@ -24,5 +24,8 @@ def abreast(subjects: Subjects) -> Subjects:
     visits = subjects.visits | {
         "time": np.where(seen, time, time[first + subjects.counts[owner] - 1])
     }
-    moved = {name: np.take_along_axis(cells, rows, -1) for name, cells in visits.items()}
+    moved = {
+        name: np.take_along_axis(np.broadcast_to(cells, seen.shape), rows, -1)
+        for name, cells in visits.items()
+    }
     return Subjects(counts, subjects.traits, moved)

@@ -1,4 +1,4 @@
-"""The stages of a fit: choose the sources, try further parts, take in everyone, and bend.
+"""The stages of a fit: choose the sources, try further parts, take in everyone, unblind, bend.
 
 A choice never draws on the fit's own random numbers, so the resolved options repeat the fit.
 """
@@ -11,7 +11,7 @@ import numpy as np
 from decursus.cohort import Layout
 from decursus.course.core.assembly import assemble
 from decursus.course.core.density import Course
-from decursus.course.fit import bending, selection
+from decursus.course.fit import bending, blinding, selection
 from decursus.course.fit.precision import imprecise
 from decursus.course.fit.priors import first_guess, pose
 from decursus.course.fit.start import likely_sources, table_moments
@@ -35,8 +35,41 @@ class _Pilot(NamedTuple):
     rng: np.random.Generator
 
 
-def estimate(asked: Setting, layout: Layout, subjects: Subjects) -> tuple[Setting, Solution, float]:
-    """The setting as resolved, the fit, and the number of parameters in kernel layers."""
+class Estimate(NamedTuple):
+    """The setting as resolved, the fit, the parameters in kernel layers, and each arm's score."""
+
+    setting: Setting
+    solution: Solution
+    in_layers: float
+    arm_scores: np.ndarray
+
+
+def estimate(asked: Setting, layout: Layout, subjects: Subjects) -> Estimate:
+    """All the stages."""
+    options, scores, in_layers = asked.options, np.zeros(0), 0.0
+    setting, solution, rng = blind_fit(asked, layout, blinding.blinded(subjects))
+    if asked.frame.treatment:
+        subjects = solution.problem.subjects.having(**subjects.traits)
+        scores = blinding.score_test(asked.frame, solution, subjects)
+        solution = maximise(
+            solution.problem._replace(subjects=subjects, tuned=True),
+            solution.theta,
+            rng,
+            iterations=options.iterations,
+            after=solution.samplers,
+            precise=_precise(setting, layout),
+        )
+    if options.layers:
+        setting, solution, in_layers = bending.bend(
+            setting.but(layers=options.layers), solution, rng
+        )
+    return Estimate(setting, solution, in_layers, scores)
+
+
+def blind_fit(
+    asked: Setting, layout: Layout, subjects: Subjects
+) -> tuple[Setting, Solution, np.random.Generator]:
+    """The stages that make choices, of all the subjects."""
     options = asked.options
     pilot = (_choose_sources if options.sources is None else _pilot)(asked, layout, subjects)
     for switch, part in SWITCHED.items():
@@ -47,9 +80,7 @@ def estimate(asked: Setting, layout: Layout, subjects: Subjects) -> tuple[Settin
     solution = with_everyone(
         solution, subjects, rng, iterations=options.iterations, precise=precise
     )
-    if not options.layers:
-        return setting, solution, 0.0
-    return bending.bend(setting.but(layers=options.layers), solution, rng)
+    return setting, solution, rng
 
 
 def _precise(setting: Setting, layout: Layout) -> Callable[[Solution], bool]:

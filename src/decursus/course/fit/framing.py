@@ -4,10 +4,11 @@ import numpy as np
 
 from decursus.base.errors import InputError
 from decursus.cohort import Cohort
-from decursus.cohort.formulas import Covariates, learn_covariates
+from decursus.cohort.formulas import Covariates, additive, learn_covariates
 from decursus.cohort.markers.trends import find_rising
 from decursus.course.core.assembly import encode, law_of
 from decursus.course.fit.start import typical_speed
+from decursus.course.setting.arms import learn_arms
 from decursus.course.setting.frame import Design, Frame, TimeScale
 from decursus.course.setting.options import Options
 from decursus.course.setting.ranges import learn_ranges
@@ -43,6 +44,10 @@ def learn_frame(cohort: Cohort, options: Options) -> Frame:
         scales=scales,
         supports=supports,
         covariates=covariates,
+        varying=learn_covariates(
+            additive(layout.varying), cohort.varying_at(cohort.subject, cohort.time)
+        ),
+        treatment=learn_arms(cohort),
         recruitment=design.staggered
         and _regresses_on_entry(cohort, covariates, options.recruitment),
         ranges=learn_ranges(cohort),

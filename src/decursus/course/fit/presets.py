@@ -4,7 +4,7 @@ from pydantic import ValidationError
 
 from decursus.base.errors import InputError, check_choice, first_problem
 from decursus.cohort import Cohort
-from decursus.cohort.formulas import additive
+from decursus.cohort.formulas import additive, terms_of
 from decursus.course.core.assembly import check_names
 from decursus.course.parts import SWITCHED
 from decursus.course.setting.options import Options
@@ -35,11 +35,17 @@ def resolve(preset: str, given: dict[str, object], cohort: Cohort) -> Options:
     }
     defaults |= PRESETS[preset]
     defaults |= {k: False for k, x in SWITCHED.items() if not x.suits(markers, len(cohort.ids))}
+    if layout.treatment_columns:
+        # Or else a gap between the trends across and within subjects would pass for an effect.
+        defaults["recruitment"] = None
     chosen = {name: value for name, value in given.items() if value is not None}
     try:
         options = Options.model_validate(defaults | chosen)
     except ValidationError as error:
         raise InputError(f"Option {first_problem(error)}") from None
+    options = _with_all_terms(options)
+    if options.wants("symptomatic") and not layout.treatment_columns:
+        raise InputError("A symptomatic step needs a treatment. Name it in read_cohort.")
     if (options.sources or 0) >= markers:
         raise InputError(
             f"With {markers} marker(s) there is room for {markers - 1} source(s), since one "
@@ -52,3 +58,12 @@ def resolve(preset: str, given: dict[str, object], cohort: Cohort) -> Options:
             options = options.but(**{switch: False})
     check_names(options, layout.markers)
     return options
+
+
+def _with_all_terms(options: Options) -> Options:
+    """`formula` stands in for any of the three that is not given, and then has all their terms."""
+    if all(x is None for x in options.formulas.values()):
+        return options
+    own = {name: options.formula if x is None else x for name, x in options.formulas.items()}
+    terms = dict.fromkeys(term for formula in own.values() for term in terms_of(formula))
+    return options.but(formula=" + ".join(terms), **own)

@@ -47,13 +47,13 @@ def needed_sources(course: Course, solution: Solution) -> int:
 def _within_reach(solution: Solution, theta: Arrays) -> float:
     """The log-likelihood that a Newton step from these parameters promises."""
     problem = solution.problem
-    scores = _scores(problem, theta, solution)
+    scores = scores_at(problem, theta, solution)
     outer = Outer().with_scores(problem, theta, scores, 1, 0)
     gradient = scores.sum(axis=0) - problem.precision @ (flatten(theta) - problem.centre)
     return float(gradient @ outer.curvature(problem).solve(gradient) / 2)
 
 
-def _scores(problem: Problem, theta: Arrays, nearby: Solution) -> np.ndarray:
+def scores_at(problem: Problem, theta: Arrays, nearby: Solution) -> np.ndarray:
     """Each subject's, from a brief run."""
     samplers, scores = resume(problem.model, theta, problem.subjects, nearby.samplers), []
     for _ in range(SWEEPS):
@@ -79,5 +79,5 @@ def earns_its_place(smaller: Solution, problem: Problem, theta: Arrays) -> bool:
     added = flatten(
         {name: np.full(x.shape, name not in smaller.theta) for name, x in theta.items()}
     )
-    gain = evidence_for(problem, theta, _scores(problem, theta, smaller), np.flatnonzero(added))
+    gain = evidence_for(problem, theta, scores_at(problem, theta, smaller), np.flatnonzero(added))
     return gain > max(DECISIVE, WORTHWHILE * problem.size)

@@ -47,7 +47,7 @@ class LeaspySubjects:
         fitted, markers = self.model.fitted, self.model.markers
         none = np.zeros((0, len(markers)))
         unvisited = Cohort(fitted.layout, self.ids, np.zeros(0, int), np.zeros(0), none, none)
-        rows, who, time = read_times(at, unvisited)
+        rows, who, time, _ = read_times(at, unvisited)
         values = self._markers(self.effects.take(who), fitted.clock.forward(time)[:, None])
         columns = {"ID": rows["subject"], "TIME": rows["time"]}
         return pd.DataFrame(columns | dict(zip(markers, values, strict=True)))

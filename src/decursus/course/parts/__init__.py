@@ -7,7 +7,10 @@ from decursus.course.parts.kinds import NoiseLaw, Part
 # Links are applied in this order, and the parameters' rows are shown in it.
 LISTED = (
     "population:Population",
+    "treatment:Treatment",
+    "relief:Relief",
     "regression:Regression",
+    "varying:Varying",
     "line:Line",
     "warp:Warp",
     "joint:JointLayers",

@@ -25,7 +25,7 @@ from decursus.course.parts.records import (
     Predictive,
     Subject,
 )
-from decursus.course.parts.rows import Estimates, Quantity
+from decursus.course.parts.rows import Estimates, Hypothesis, Quantity
 from decursus.course.setting.frame import Frame, Setting
 from decursus.course.setting.options import Options
 
@@ -58,6 +58,7 @@ class Part(Protocol):
     meanings: ClassVar[dict[str, str]] = {}  # of its rows, by their names up to any bracket
     traced: ClassVar[bool] = False  # its rows are recorded at every iteration
     tested: ClassVar[bool] = False  # its rows are effects, with p-values
+    robust: ClassVar[tuple[str, ...]] = ()  # its parameters whose errors must outlast a wrong model
 
     @classmethod
     def refusal(cls, markers: int) -> str:
@@ -82,6 +83,11 @@ class Part(Protocol):
     @classmethod
     def traits(cls, frame: Frame, cohort: Cohort) -> Arrays:
         """What it needs to know of each subject, on the last axis."""
+        return {}
+
+    @classmethod
+    def occasions(cls, frame: Frame, cohort: Cohort, who: np.ndarray, time: np.ndarray) -> Arrays:
+        """What it needs to know of each visit, real or forecast, given whose and when it is."""
         return {}
 
     def parameters(self, moments: Moments) -> dict[str, Parameter]:
@@ -109,6 +115,14 @@ class Part(Protocol):
 
     def rows(self, fit: Estimates) -> Iterable[Quantity]:
         """Its parameters in plain words and the table's units."""
+        return ()
+
+    def consequences(self, fit: Estimates) -> Iterable[Quantity]:
+        """Further rows that follow from those."""
+        return ()
+
+    def hypotheses(self, fit: Estimates) -> Iterable[Hypothesis]:
+        """Its effects, in the groups that are tested together."""
         return ()
 
     def headline(self) -> dict[str, str]:
@@ -149,6 +163,22 @@ class Clock(Part, Protocol):
     @abstractmethod
     def retime(self, theta: Arrays, velocity: Tensor, effects: Effects) -> Effects:
         """The effects with another stage and pace, which may differ by marker."""
+
+
+class Intervention(Part, Protocol):
+    """Something done to a subject, which changes their course from then on."""
+
+    @abstractmethod
+    def exposure(self, theta: Arrays, traits: Arrays) -> Arrays:
+        """What it does to these subjects. Those without its traits are left alone."""
+
+    def lived(self, exposure: Arrays, time: Tensor) -> Tensor:
+        """The time on their own clock, which their curve, slopes and drift all follow."""
+        return time
+
+    def added(self, exposure: Arrays, time: Tensor, markers: Tensor) -> Tensor:
+        """The markers, with whatever it adds to them."""
+        return markers
 
 
 class Curve(Part, Protocol):
@@ -213,10 +243,10 @@ class Lasting(Part, Protocol):
 
 
 class Offset(Part, Protocol):
-    """What being in the study adds to everyone's measurements."""
+    """What the occasion of a visit adds to a measurement."""
 
     @abstractmethod
-    def offset(self, weights: Arrays, elapsed: Tensor) -> Tensor:
+    def offset(self, weights: Arrays, elapsed: Tensor, visit: Arrays) -> Tensor:
         """In the model's units, at a time since entry."""
 
 

@@ -39,7 +39,7 @@ class Level(Lasting):
 
     def rows(self, fit: Estimates) -> Iterator[Quantity]:
         sd = self.weights(fit.theta)["level_sd"] * np.abs(fit.unit_at_median)
-        return fit.by_marker("level_sd", sd, positive=True)
+        return fit.by_marker("level_sd", sd, positive=True, may_vanish=True)
 
     def method(self) -> str:
         return "a random intercept for each subject and marker"

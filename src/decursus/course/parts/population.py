@@ -88,7 +88,9 @@ class Population(Term):
         """From the sampler's coordinates."""
         pace, g, mean, _ = _centring(theta, z, means, traits)
         stage = theta["onset"] + g * (z[0] - theta["onset"]) + (1 - g**2) * mean
-        return Effects(stage - pace * traits["mean_time"], pace, z[2:], traits["regressors"])
+        return Effects(
+            stage - pace * traits["mean_time"], pace, z[2:], traits["regressors"], traits
+        )
 
     def draw(self, theta: Arrays, normal: np.ndarray, means: Means, traits: Arrays) -> np.ndarray:
         """z from standard normal numbers of its shape, of which the sources are kept."""

@@ -49,7 +49,7 @@ class Practice(Offset):
     def weights(self, theta: Arrays) -> Arrays:
         return {"practice": theta["practice"].swapaxes(0, 1)}
 
-    def offset(self, weights: Arrays, elapsed: Tensor) -> Tensor:
+    def offset(self, weights: Arrays, elapsed: Tensor, visit: Arrays) -> Tensor:
         xp = namespace(elapsed, self.rates)
         left = [xp.exp(-rate * xp.maximum(elapsed, 0)) for rate in self.rates]
         return total([size * share for size, share in zip(weights["practice"], left, strict=True)])

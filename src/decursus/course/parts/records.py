@@ -7,6 +7,7 @@ Markers, sources or regressors lie on the axis before those.
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from decursus.base.arrays import Arrays, Tensor, namespace
@@ -57,20 +58,32 @@ class Parameter(NamedTuple):
 
 
 class Effects(NamedTuple):
-    """A subject's place on the course: at time t their stage is `stage + pace * t`."""
+    """A subject's place on the course: untreated, their stage at time t is `stage + pace * t`."""
 
     stage: Tensor
     pace: Tensor
     sources: Tensor
     regressors: Tensor
+    traits: Arrays | None = None
 
     def take(self, subjects: np.ndarray) -> Effects:
         """Of some subjects, where arrays end in (subjects, draws)."""
-        return Effects(*(x[..., subjects, :] for x in self))
+        return of_some(self, subjects)
+
+    def single(self) -> Effects:
+        """In single precision."""
+        return jax.tree.map(lambda x: np.asarray(x, np.float32), self)
 
     def time_at(self, stage: Tensor) -> Tensor:
         """When the subject passes a stage."""
         return (stage - self.stage) / self.pace
+
+
+def of_some[T](arrays: T, subjects: np.ndarray) -> T:
+    """Arrays that end in (subjects, draws), of some subjects. What all have in common stays."""
+    return jax.tree.map(
+        lambda x: x[..., subjects, :] if np.ndim(x) > 1 and x.shape[-2] > 1 else x, arrays
+    )
 
 
 # Of the typical subject, whose stage is their time.

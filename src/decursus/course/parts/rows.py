@@ -14,12 +14,25 @@ STEP = 1e-3  # of an effect, for the derivative along it
 
 
 class Quantity(NamedTuple):
-    """A row of the parameters' table, at each of several θ. A positive one is judged on logs."""
+    """A row of the parameters' table, at each of several θ. A positive one is judged on logs.
+
+    An effect is tested against its `null`. An SD that `may_vanish` has an interval that reaches 0.
+    """
 
     name: str
     values: Tensor
     unit: str = ""
     positive: bool = False
+    null: float = 0.0
+    may_vanish: bool = False
+
+
+class Hypothesis(NamedTuple):
+    """That a term has no effect `on` something: all these values, each at several θ, are zero."""
+
+    term: str
+    on: str
+    values: list[Tensor]
 
 
 class Estimates(NamedTuple):
@@ -33,6 +46,7 @@ class Estimates(NamedTuple):
     axes: np.ndarray  # the principal sources, as unit vectors
     means: Callable[[Tensor, Tensor], Means]  # given sources and regressors
     expected: Callable[[Effects, Tensor], Tensor]  # at a time
+    drawn: Callable[[np.ndarray, Arrays], Effects]  # from standard normal numbers, given traits
     noise_sd: Callable[[np.ndarray], np.ndarray]  # of a measurement about its expected value
 
     @property
@@ -49,8 +63,15 @@ class Estimates(NamedTuple):
 
     def at_onset(self, effects: Effects = TYPICAL) -> np.ndarray:
         """The markers, each in its own unit."""
-        scaled = zip(self.frame.markers, self.expected(effects, self.stage), strict=True)
-        return np.array([self.frame.scales[name].inverse(x) for name, x in scaled])
+        return self.in_own_units(self.expected(effects, self.stage))
+
+    def in_own_units(self, scaled: np.ndarray, *, limited: bool = False) -> np.ndarray:
+        """If `limited`, each stays between its marker's floor and ceiling."""
+        frame, pairs = self.frame, zip(self.frame.markers, scaled, strict=True)
+        found = {name: frame.scales[name].inverse(x) for name, x in pairs}
+        if limited:
+            found = {name: y.clip(*frame.supports[name].limits()) for name, y in found.items()}
+        return np.array(list(found.values()))
 
     def response(self, effect: Literal["stage", "sources", "regressors"], axis: Tensor) -> Tensor:
         """Their derivative along one of the typical subject's effects."""
@@ -67,6 +88,7 @@ class Estimates(NamedTuple):
         of: str = "",
         positive: bool = False,
         only: Sequence[int] = (),
+        may_vanish: bool = False,
     ) -> Iterator[Quantity]:
         """The rows kind[marker] or kind[of, marker], by default in each marker's own unit."""
         names = self.frame.markers
@@ -74,4 +96,5 @@ class Estimates(NamedTuple):
         for marker in (name for name in self.layout.markers if name in rows):
             own = unit or self.layout.unit_of(marker)
             name = f"{kind}[{of}, {marker}]" if of else f"{kind}[{marker}]"
-            yield Quantity(name, rows[marker], f"{own} / {per}" if per else own, positive)
+            own = f"{own} / {per}" if per else own
+            yield Quantity(name, rows[marker], own, positive, may_vanish=may_vanish)

@@ -59,7 +59,7 @@ class Slope(Lasting):
     def rows(self, fit: Estimates) -> Iterator[Quantity]:
         follow_up, unit = fit.frame.design.usual_follow_up, fit.layout.unit
         sd = np.exp(fit.theta["log_slope_sd"]) * np.abs(fit.unit_at_median) / follow_up
-        yield from fit.by_marker("slope_sd", sd, per=unit, positive=True)
+        yield from fit.by_marker("slope_sd", sd, per=unit, positive=True, may_vanish=True)
         reach = np.exp(fit.theta["log_reach"]) * follow_up
         yield from fit.by_marker("slope_reach", reach, unit, positive=True)
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from decursus.cohort import Cohort
-from decursus.course.core.ensemble import Correction, Ensemble, Learner
+from decursus.course.core.ensemble import Correction, Learner
 from decursus.course.core.features import Features, features
-from decursus.course.setting.frame import Frame
+from decursus.course.core.fitted import Fitted
+from decursus.course.predict.exposure import exposure_at, unexposed
 
 ONE_SD = 0.1587  # of the draws lie beyond it, on either side
 # Predictive SDs of disagreement. Beyond that the learner is probably following a gross error, or
@@ -35,6 +36,10 @@ class Outlook(NamedTuple):
     def take(self, rows: np.ndarray) -> Outlook:
         return Outlook(*(x[rows] for x in self))
 
+    def plus(self, added: np.ndarray) -> Outlook:
+        """With what the learner does not know to add."""
+        return self._replace(target=self.target + added)
+
     def pull(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The draws' median, the credible way to the target, and the widths' covariates."""
         ranks = (np.array([ONE_SD, 0.5, 1 - ONE_SD]) * draws.shape[-1]).astype(int)
@@ -54,17 +59,19 @@ def corrected(correction: Correction, outlook: Outlook, draws: np.ndarray) -> np
 
 
 def second_stage(
-    ensemble: Ensemble | None, frame: Frame, history: Cohort, who: np.ndarray, time: np.ndarray
+    fitted: Fitted, history: Cohort, who: np.ndarray, time: np.ndarray
 ) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
     """What corrects the (markers, rows, draws) of some rows, each of a `who` at a table's time."""
+    ensemble, frame = fitted.ensemble, fitted.frame
     if ensemble is None or not len(history.time):
         return lambda draws, _: draws
+    (time, added), history = exposure_at(fitted, history, who, time), unexposed(fitted, history)
     seen, owner = np.unique(who, return_inverse=True)
     known = features(frame, history, np.searchsorted(history.subject, seen, side="right") - 1)
     horizon = np.where(np.isin(who, history.subject), time - history.last_visit[who], 0)
     own = {frame.markers.index(name): x for name, x in ensemble.markers.items()}
     at = ensemble.horizons, owner, horizon
-    outlooks = {k: outlook(x.learner, known, k, *at) for k, x in own.items()}
+    outlooks = {k: outlook(x.learner, known, k, *at).plus(added[k]) for k, x in own.items()}
 
     def correct(draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
         each = enumerate(draws)

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from decursus.base.arrays import Arrays
 from decursus.base.errors import InputError
 from decursus.base.notes import Note, announce
 from decursus.base.ragged import runs
 from decursus.cohort import Cohort
 from decursus.cohort.visits.subjects import named
+from decursus.course.core.assembly import occasions
 from decursus.course.core.fitted import Fitted
 from decursus.course.predict.correction import second_stage
 from decursus.course.predict.posterior import (
@@ -62,13 +64,13 @@ def summarise_draws(
     seed: int,
 ) -> Summaries:
     """Collect `summary(measurements, rows)`, of (markers, rows, draws) in the model's units."""
-    correct = second_stage(fitted.ensemble, fitted.frame, history, who, time)
-    time = fitted.clock.of(time)
+    correct = second_stage(fitted, history, who, time)
+    visits = occasions(fitted.frame, history, who, time)
 
     def of_block(posterior: Posterior) -> Piece:
         pieces = (
             (rows, summary(correct(draws, rows), rows))
-            for rows, draws, _ in measurements(fitted, posterior, who, time, NOISES)
+            for rows, draws, _ in measurements(fitted, posterior, who, visits, NOISES)
         )
         rows, found = (np.concatenate(x, axis=-1) for x in zip(*pieces, strict=True))
         return rows, found
@@ -78,7 +80,7 @@ def summarise_draws(
 
 
 def measurements(
-    fitted: Fitted, block: Posterior, who: np.ndarray, time: np.ndarray, noises: int
+    fitted: Fitted, block: Posterior, who: np.ndarray, visits: Arrays, noises: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray, Errors | None]]:
     """The model's own draws for the rows of a block's members, a few rows at a time.
 
@@ -98,11 +100,12 @@ def measurements(
             changes = lasting_changes(found, few.lasting, few.subjects)
         perturbed = None if steps is None else _perturbed(few, STEP * steps, fitted)
         for some in runs(len(rows), len(rows) * markers * noises * count / ROW_CELLS):
-            owner, when, errors = owners[some], time[rows[some], None], None
-            draws = _measure(few, owner, when, normal)
+            visit = {name: x[rows[some], None] for name, x in visits.items()}
+            owner, when, errors = owners[some], visit["time"], None
+            draws = _measure(few, owner, visit, normal)
             if perturbed and steps is not None:
                 # To first order only: far along a flat direction the curves would bend away.
-                errors = Errors(steps, (_measure(perturbed, owner, when, normal) - draws) / STEP)
+                errors = Errors(steps, (_measure(perturbed, owner, visit, normal) - draws) / STEP)
                 draws = with_error(draws, errors.in_draws, *ends)
             if few.lasting is not None:
                 expected = few.process.expected(few.effects.take(owner), when)
@@ -152,11 +155,12 @@ def _perturbed(posterior: Posterior, steps: np.ndarray, fitted: Fitted) -> Poste
 
 
 def _measure(
-    posterior: Posterior, owner: np.ndarray, time: np.ndarray, normal: np.ndarray
+    posterior: Posterior, owner: np.ndarray, visit: Arrays, normal: np.ndarray
 ) -> np.ndarray:
-    """A measurement of `owner` at `time` for each draw, under each set of `normal` scores."""
-    noise, (trajectory, state) = posterior.process.filter, posterior.at(owner, time)
-    predictive = noise.predictive(state, trajectory.at(time))
+    """A measurement of `owner` at a visit for each draw, under each set of `normal` scores."""
+    noise, (trajectory, state) = posterior.process.filter, posterior.at(owner, visit["time"])
+    offset = noise.offset(visit, posterior.subjects.by_draw["entry"][owner])
+    predictive = noise.predictive(state, trajectory.at(visit["time"]), offset)
     return np.concatenate([noise.laws.quantile(predictive, each) for each in normal], axis=-1)
 
 

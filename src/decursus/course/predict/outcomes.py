@@ -56,12 +56,12 @@ def paths(
         return np.sort(fitted.recorded(chosen, extremes[..., who[rows], None])).mT
 
     ordered = summarise_draws(strata, fitted, history, who, time, seed).results
-    simulated = _simulated(fitted, history, who, time, count, seed)
+    simulated = further_visits(fitted, history, who, time, count, seed)
     order = np.lexsort([rng.random(simulated.shape), simulated], axis=1)
     return np.take_along_axis(ordered, np.argsort(order, axis=1), axis=1)
 
 
-def _simulated(
+def further_visits(
     fitted: Fitted, history: Cohort, who: np.ndarray, time: np.ndarray, count: int, seed: int
 ) -> np.ndarray:
     """Further visits, each drawn given the real and the drawn ones before it."""

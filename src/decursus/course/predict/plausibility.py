@@ -42,12 +42,8 @@ def check_history(fitted: Fitted, history: Cohort) -> None:
 def check_design(fitted: Fitted, history: Cohort) -> None:
     """Its times and covariates."""
     ranges, layout = fitted.ranges, fitted.layout
-    for name, column in history.covariates.select_dtypes("number").items():
-        if name not in history.trusted and (seen := ranges.columns.get(name)):
-            values, (low, high) = column.to_numpy(float), seen.usual
-            wrong = _out_of_reach(values, np.arange(len(values)), seen)
-            wrong |= seen.binary & ((values < low) | (values > high))
-            _refuse(name, values, wrong, history.ids, seen)
+    _check_covariates(fitted, history, history.covariates, np.arange(len(history.ids)))
+    _check_covariates(fitted, history, history.changes, history.changed.subject)
     if history.trusted & set(layout.time_columns):
         return
     who, time = (
@@ -65,8 +61,20 @@ def check_design(fitted: Fitted, history: Cohort) -> None:
         _check_spacing(fitted, history)
 
 
+def _check_covariates(
+    fitted: Fitted, history: Cohort, table: pd.DataFrame, who: np.ndarray
+) -> None:
+    for name, column in table.select_dtypes("number").items():
+        if name not in history.trusted and (seen := fitted.ranges.columns.get(name)):
+            values, (low, high) = column.to_numpy(float), seen.usual
+            wrong = _out_of_reach(values, who, seen)
+            wrong |= seen.binary & ((values < low) | (values > high))
+            _refuse(name, values, wrong, history.ids[who], seen)
+
+
 def check_times(fitted: Fitted, history: Cohort, who: np.ndarray, time: np.ndarray) -> None:
-    """The times to forecast at."""
+    """The times to forecast at, and the covariates then."""
+    _check_covariates(fitted, history, history.changes, history.changed.subject)
     if history.trusted & set(fitted.layout.time_columns):
         return
     earliest, latest = _possible_times(fitted)

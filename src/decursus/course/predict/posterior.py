@@ -11,7 +11,7 @@ from decursus.base.ragged import runs
 from decursus.cohort import Cohort
 from decursus.course.core.density import Process
 from decursus.course.core.fitted import Fitted
-from decursus.course.core.kalman import State
+from decursus.course.core.kalman import Filter, State
 from decursus.course.core.trajectory import Trajectory
 from decursus.course.parts.records import Effects
 from decursus.course.predict import unusual
@@ -21,6 +21,20 @@ from decursus.inference.posterior import over_posteriors
 from decursus.inference.rivals import over_rivals
 
 VISIT_CELLS = 2000  # visits × markers whose residuals are held at a time, for every draw
+
+
+class OwnCurves(NamedTuple):
+    """Subjects' noise-free markers."""
+
+    trajectory: Trajectory
+    noise: Filter
+    states: list[np.ndarray]
+    entry: np.ndarray
+
+    def at(self, time: np.ndarray) -> np.ndarray:
+        """At a time."""
+        elapsed = self.trajectory.elapsed(time, self.entry)
+        return self.trajectory.at(time) + self.noise.lasting_part(self.states, elapsed)
 
 
 class Posterior(NamedTuple):
@@ -60,16 +74,16 @@ class Posterior(NamedTuple):
         subjects = process.course.arrange(self.subjects)
         return trajectory.take(owner), process.filter.smoothed(trajectory, subjects, owner, time)
 
-    def own_curves(self) -> Callable[[np.ndarray], np.ndarray]:
-        """The members' noise-free markers at any time, with a draw of their lasting states."""
+    def own_curves(self) -> OwnCurves:
+        """The members', with a draw of their lasting states."""
         noise, entry = self.process.filter, self.subjects.by_draw["entry"]
         if not noise.lasting:
-            return self.process.trajectory(self.effects).at
+            return OwnCurves(self.process.trajectory(self.effects), noise, [], entry)
         end = self.subjects.visits["time"].max(initial=0, keepdims=True)[:, None]
         trajectory, state = self.at(np.arange(len(self.members)), end + np.zeros_like(entry))
         shape = (noise.states, *np.broadcast_shapes(*(x.shape for x in state.mean)))
         states = list(state.draw(self.rng.standard_normal(shape, np.float32)))
-        return lambda time: trajectory.at(time) + noise.lasting_part(states, time - entry)
+        return OwnCurves(trajectory, noise, states, entry)
 
 
 type Piece = tuple[np.ndarray, np.ndarray]  # positions, and results along the last axis

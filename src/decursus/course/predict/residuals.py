@@ -46,12 +46,12 @@ def residuals(process: Process, subjects: Subjects, effects: Effects) -> Residua
     """For effects that end in the axes (subjects, draws)."""
     noise = process.filter
     found = Residuals(*np.empty((5, *subjects.visits["value"].shape, effects.pace.shape[-1])))
-    for rows, (visit, expected, before, predictive, state) in noise.run(
+    for rows, (visit, expected, offset, before, predictive, state) in noise.run(
         process.trajectory(effects), subjects
     ):
         found.lower[:, rows], found.upper[:, rows] = noise.laws.normal_scores(predictive, visit)
-        found.left[:, rows] = visit["value"] - noise.predictive(state, expected).centre
-        own = sum(noise.offsets(before.elapsed), noise.lasting_part(before.mean, before.elapsed))
+        found.left[:, rows] = visit["value"] - noise.predictive(state, expected, offset).centre
+        own = offset + noise.lasting_part(before.mean, before.elapsed)
         found.off[:, rows], found.expected[:, rows] = visit["value"] - expected - own, expected
     return found
 

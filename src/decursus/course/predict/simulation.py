@@ -25,10 +25,10 @@ def planned(fitted: Fitted, subjects: int, visits: int, spacing: float | None, s
         raise InputError("subjects, visits and spacing must be positive, and seed not negative.")
     if subjects * visits * len(layout.markers) > MOST_VALUES:
         raise InputError(f"That is more than {MOST_VALUES:,} values. Ask for fewer subjects.")
-    if layout.covariates:
+    if layout.covariates or layout.varying or layout.treatment_columns:
         raise InputError(
-            "This model has covariates, and holds nobody's values of them. Give a table of visits "
-            "to imitate, with like= (--like)."
+            "This model has covariates or a treatment, and holds nobody's values of them. Give a "
+            "table of visits to imitate, with like= (--like)."
         )
     entry = np.random.default_rng([seed, 1]).normal(design.entry_mean, design.entry_sd, subjects)
     time = np.add.outer(entry, spacing * np.arange(visits)).ravel()
@@ -56,7 +56,7 @@ def simulate(fitted: Fitted, plan: Cohort, seed: int) -> pd.DataFrame:
     )
     who = plan.subject
     columns = dict(plan.subject_columns(who).items()) | plan.time_columns(who, plan.time)
-    columns |= {name: x.to_numpy()[who] for name, x in plan.covariates.items()}
+    columns |= plan.circumstances(who, plan.time)
     columns |= dict(zip(fitted.markers, values, strict=True))
     onset = fitted.clock.inverse(effects.time_at(fitted.onset_stage()))
     return pd.DataFrame(columns | {"true_onset": onset[who, 0], "true_pace": effects.pace[who, 0]})
@@ -66,11 +66,10 @@ def draw_effects(
     fitted: Fitted, subjects: Subjects, rng: np.random.Generator, copies: int
 ) -> Effects:
     """From the prior, ending in the axes (subjects, copies)."""
-    process, traits = fitted.process, subjects.by_draw | {"stage_error": np.zeros(())}
     normal = rng.standard_normal(
         (2 + fitted.course.population.sources, len(subjects.counts), copies)
     )
-    return process.subject(process.draw(normal, traits), traits).effects
+    return fitted.process.drawn(normal, subjects.by_draw)
 
 
 def observe(

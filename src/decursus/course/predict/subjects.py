@@ -19,7 +19,7 @@ from decursus.course.predict.posterior import (
 )
 
 DRAWS = 512  # which put a 5% quantile within about a tenth of an SD
-MOMENT = 0.01  # in model time, over which a rate is taken
+MOMENT = 0.002  # in model time, over which a rate is taken
 
 
 class Placement(NamedTuple):
@@ -38,11 +38,15 @@ def place(fitted: Fitted, history: Cohort, *, level: float = 0.9, seed: int = 0)
         own, curves, now = posterior.effects, posterior.own_curves(), latest[posterior.members]
         onset = own.time_at(stage)
         before, after = (
-            fitted.recorded(curves(now + h), extremes[:, :, posterior.members], stepped=False)
-            for h in (-MOMENT, MOMENT)
+            fitted.recorded(curves.at(now + h), extremes[:, :, posterior.members], stepped=False)
+            for h in (-2 * MOMENT, 0)  # before it, since a treatment may start at that visit
         )
         rates = (after - before) / (2 * MOMENT * fitted.clock.unit)
-        draws = np.stack([onset, own.pace, *curves(onset), own.stage + own.pace * now, *rates])
+        untreated = curves._replace(
+            trajectory=posterior.process.trajectory(own._replace(traits=None))
+        )
+        stage_now = posterior.process.stage(own, now)
+        draws = np.stack([onset, own.pace, *untreated.at(onset), stage_now, *rates])
         last = np.stack([own.stage, own.pace, *own.sources])[:, None, :, -1].repeat(3, axis=1)
         return posterior.members, np.concatenate([quantiles(draws, level), last])
 
@@ -69,11 +73,13 @@ def fitted_values(fitted: Fitted, history: Cohort, *, level: float, seed: int) -
 
     def summary(posterior: Posterior) -> Piece:
         own, curves, noise = posterior.subjects, posterior.own_curves(), posterior.process.filter
-        times, first = np.append(own.visits["time"], np.float32(0)), starts(own.counts)
-        found = np.zeros((len(fitted.markers), 3, own.counts.sum()))
+        found, first = np.zeros((len(fitted.markers), 3, own.counts.sum())), starts(own.counts)
         for j in range(own.counts.max()):
-            there, time = own.counts > j, times.take(first + j, mode="clip")[:, None]
-            drawn = sum(noise.offsets(time - own.by_draw["entry"]), curves(time))
+            visit = {
+                k: x.take(first + j, -1, mode="clip")[..., None] for k, x in own.visits.items()
+            }
+            drawn = curves.at(visit["time"]) + noise.offset(visit, own.by_draw["entry"])
+            there = own.counts > j
             found[..., first[there] + j] = quantiles(drawn[:, there], level)
         return rows_of(counts, posterior.members), found
 
@@ -101,7 +107,7 @@ def time_to(
 
     def summary(posterior: Posterior) -> Piece:
         curves, effects = posterior.own_curves(), posterior.effects
-        times = [fitted.crossing(curves, effects, *item) for item in thresholds.items()]
+        times = [fitted.crossing(curves.at, effects, *item) for item in thresholds.items()]
         return posterior.members, quantiles(np.array(times), level)
 
     times, unusual = summarise_posteriors(summary, fitted, history, seed=seed, draws=DRAWS)

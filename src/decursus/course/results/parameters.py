@@ -1,10 +1,11 @@
 """The parts' rows as tables, in the user's units, with standard errors by the delta method."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+from scipy.special import chdtrc, ndtr, ndtri
 
 from decursus.base.arrays import Arrays
 from decursus.course.core.density import Process
@@ -12,7 +13,7 @@ from decursus.course.core.fitted import Fitted
 from decursus.course.parts.kinds import Part
 from decursus.course.parts.records import TYPICAL
 from decursus.course.parts.rows import Estimates, Quantity
-from decursus.inference.delta import moved, perturbed, standard_error
+from decursus.inference.delta import gradient, moved, perturbed, standard_error
 from decursus.inference.density import flatten
 
 Z_95 = ndtri(0.975)
@@ -35,21 +36,43 @@ def headline_errors(fitted: Fitted) -> pd.Series:
     assert fitted.monte_carlo is not None
     parts = [fitted.course.population, *(part for part in fitted.course.parts if part.tested)]
     error, se = (
-        tabulate(_rows(fitted, parts, perturbed(fitted.theta, root))).se
+        tabulate(_rows(fitted, parts, perturbed(fitted.theta, root), derived=False)).se
         for root in (fitted.monte_carlo, fitted.root)
     )
-    # The reference point is a convention, and delays follow from the other effects.
-    return (error / se)[~se.index.str.match(r"onset_mean|delay\[")]
+    return (error / se).drop("onset_mean")  # the reference point is a convention
 
 
 def effect_table(fitted: Fitted) -> pd.DataFrame:
-    """The covariates' rows of that table, with Wald tests. No effect on a ratio is a ratio of 1."""
+    """The effects' rows of that table, with Wald tests. No effect on a ratio is a ratio of 1."""
     parts = [part for part in fitted.course.parts if part.tested]
     rows = _rows(fitted, parts, perturbed(fitted.theta, fitted.root))
     table = tabulate(rows)
     pairs = zip(rows, table.estimate, strict=True)
-    distance = np.array([x * np.log(x) if row.positive else x for row, x in pairs])
+    distance = np.array([x * np.log(x) if row.positive else x - row.null for row, x in pairs])
     return table.assign(p=2 * ndtr(-np.abs(distance / table.se.astype(float))))
+
+
+def joint_tests(fitted: Fitted) -> pd.DataFrame:
+    """Of each term on each thing that it acts on, and on all of them."""
+    fit = _estimates(fitted, perturbed(fitted.theta, fitted.root))
+    terms: defaultdict[str, dict[str, np.ndarray]] = defaultdict(dict)
+    for part in fitted.course.parts:
+        for term, on, values in part.hypotheses(fit):
+            terms[term][on] = np.reshape(values, (len(values), -1))
+    rows = []
+    for term, own in terms.items():
+        everything = {"all": np.vstack(list(own.values()))} if len(own) > 1 else {}
+        rows += [(term, on, *_wald(fitted, x)) for on, x in (own | everything).items()]
+    return pd.DataFrame(rows, columns=["term", "on", "chi2", "df", "p"]).set_index(["term", "on"])
+
+
+def _wald(fitted: Fitted, values: np.ndarray) -> tuple[float, int, float]:
+    """A root in blocks does not know how markers' errors go together, so it tests few at once."""
+    slopes, (parameters, columns) = gradient(values), fitted.root.shape
+    if not columns or (columns < parameters and len(values) >= len(fitted.markers) - 1):
+        return np.nan, len(values), np.nan
+    statistic = np.sum(np.linalg.lstsq(slopes, values[:, 0])[0] ** 2)
+    return statistic, len(values), chdtrc(len(values), statistic)
 
 
 def traces(fitted: Fitted, iterates: np.ndarray) -> dict[str, tuple[float, ...]]:
@@ -71,12 +94,21 @@ def _row(quantity: Quantity) -> tuple[float, float, float, float, str]:
     estimate, se = values[0], float(standard_error(values))
     reach = Z_95 * se * np.array([-1, 1])
     lower, upper = estimate * np.exp(reach / estimate) if quantity.positive else estimate + reach
+    if quantity.may_vanish:  # near zero it is the variance whose error is Gaussian
+        lower = np.sqrt(np.maximum(estimate * (estimate + 2 * reach[0]), 0))
     return estimate, se, lower, upper, quantity.unit
 
 
-def _rows(fitted: Fitted, parts: Iterable[Part], theta: Arrays) -> list[Quantity]:
+def _rows(
+    fitted: Fitted, parts: Iterable[Part], theta: Arrays, *, derived: bool = True
+) -> list[Quantity]:
+    fit = _estimates(fitted, theta)
+    return [row for x in parts for row in (*x.rows(fit), *(x.consequences(fit) if derived else ()))]
+
+
+def _estimates(fitted: Fitted, theta: Arrays) -> Estimates:
     process = Process(fitted.course, theta)
-    fit = Estimates(
+    return Estimates(
         layout=fitted.layout,
         frame=fitted.frame,
         theta=theta,
@@ -85,9 +117,9 @@ def _rows(fitted: Fitted, parts: Iterable[Part], theta: Arrays) -> list[Quantity
         axes=principal_sources(fitted),
         means=process.means,
         expected=process.expected,
+        drawn=process.drawn,
         noise_sd=lambda x: process.filter.noise_sd(x),
     )
-    return [row for part in parts for row in part.rows(fit)]
 
 
 def principal_sources(fitted: Fitted) -> np.ndarray:

@@ -10,9 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
+from decursus.base.arrays import Arrays
 from decursus.base.errors import InputError, check_choice
+from decursus.cohort.cells.text import as_label
 from decursus.course.core.density import Process
 from decursus.course.core.fitted import HORIZON, Fitted
+from decursus.course.parts.varying import Varying
 from decursus.inference.delta import perturbed, standard_error
 
 # Subjects in a population's average: for the estimate, and for how it moves with the parameters.
@@ -89,10 +92,7 @@ def _table(rows: list[Row], level: float) -> pd.DataFrame:
 
 
 def _rows(fitted: Fitted, covariates: Values, question: Question) -> Iterator[Row]:
-    course, layout = (
-        _Course(fitted, _regressors(fitted, covariates), question.average),
-        fitted.layout,
-    )
+    course, layout = _Course(fitted, _traits(fitted, covariates), question.average), fitted.layout
     for time in _times(fitted, question):
         values, slopes = course.with_errors(float(fitted.clock.forward(time)))
         for marker, value, slope in zip(fitted.markers, values, slopes, strict=True):
@@ -121,14 +121,46 @@ def _limits(fitted: Fitted, marker: str) -> tuple[float, float]:
     return max(lows), min(highs)
 
 
-def _regressors(fitted: Fitted, covariates: Values) -> np.ndarray:
+def _traits(fitted: Fitted, given: Values) -> Arrays:
     """Whatever is not given is at the cohort's average, as is the time of entry."""
-    for name, value in covariates.items():
-        if not fitted.layout.covariates:
+    frame, layout = fitted.frame, fitted.layout
+    _check(fitted, given)
+    fixed, varying = (
+        coding.at({name: x for name, x in given.items() if name in names})
+        for coding, names in (
+            (frame.covariates, layout.covariates),
+            (frame.varying, layout.varying),
+        )
+    )
+    regressors = np.r_[np.zeros(int(frame.recruitment)), fixed][:, None, None]
+    return {"regressors": regressors} | Varying.at(varying) | _treatment(fitted, given)
+
+
+def _treatment(fitted: Fitted, given: Values) -> Arrays:
+    """None, unless a start or an arm is given. The start is the usual one by default."""
+    design, layout = fitted.frame.treatment, fitted.layout
+    if not design or not given.keys() & set(layout.treatment_columns):
+        return {}
+    start = given.get(layout.treatment or "", fitted.frame.design.entry_mean + design.wait)
+    arm = as_label(pd.Series([given.get(layout.arm or "", design.labels[0])])).item()
+    if start in (None, "") or arm == layout.control:
+        return {}
+    if len(design.labels) > 1 and layout.arm not in given:
+        raise InputError(f"Give {layout.arm!r} a value too, since the model has several arms.")
+    if not np.isfinite(time := pd.to_numeric([start], errors="coerce")[0]):
+        raise InputError(f"Give the start in {layout.unit} since {layout.origin}, or None.")
+    indicators = design.indicators(np.array([arm]), np.ones(1, bool))[..., None]
+    return {"start": fitted.clock.forward(time), "arm": indicators, "slowed": indicators}
+
+
+def _check(fitted: Fitted, given: Values) -> None:
+    layout = fitted.layout
+    for name, value in given.items():
+        if not (known := layout.covariates + layout.varying + layout.treatment_columns):
             raise InputError(
                 f"This model has no covariates. Name {name!r} in read_cohort, and refit."
             )
-        check_choice("covariate", name, fitted.layout.covariates)
+        check_choice("covariate", name, known)
         seen = fitted.ranges.columns.get(name)
         if seen and name not in fitted.frame.covariates.levels:
             low, high = seen.whole or seen.usual
@@ -139,7 +171,6 @@ def _regressors(fitted: Fitted, covariates: Values) -> np.ndarray:
                     f"The model knows {name!r} from about {low:.4g} to {high:.4g}, and cannot "
                     f"speak for {value}. Give a number in that range, in the table's own unit."
                 )
-    return np.r_[np.zeros(int(fitted.frame.recruitment)), fitted.frame.covariates.at(covariates)]
 
 
 @dataclass(frozen=True)
@@ -147,27 +178,22 @@ class _Course:
     """The typical subject's markers, or the mean of all subjects' measurements."""
 
     fitted: Fitted
-    regressors: np.ndarray
+    traits: Arrays
     average: bool
 
     def curve(self, process: Process, subjects: int) -> Callable[[float], np.ndarray]:
         """From model time to (markers, parameter sets), in the user's units and order."""
         fitted, noise, effects = self.fitted, process.filter, 2 + process.course.population.sources
-        size, lanes = effects + len(fitted.markers), process.theta["onset"].shape[-1]
+        size = effects + len(fitted.markers)
         normal = _normal_points(size, subjects) if self.average else np.zeros((size, 1, 1))
-        traits = {"regressors": self.regressors[:, None, None], "mean_time": 0, "stage_error": 0}
-        z = process.draw(normal[:effects].repeat(lanes, axis=-1), traits)
-        trajectory = process.trajectory(process.subject(z, traits).effects)
+        at = process.trajectory(process.drawn(normal[:effects], self.traits)).at
+        settled = noise.offset(self.traits | {"time": np.array(np.inf)}, 0)
         if not self.average:
-            return lambda time: fitted.to_table(trajectory.at(time), bounded=False)[:, 0]
-        usual = noise.predict(
-            noise.prior, np.array(fitted.frame.design.usual_follow_up / fitted.clock.unit)
-        )
+            return lambda time: fitted.to_table(at(time) + settled, bounded=False)[:, 0]
 
         def mean(time: float) -> np.ndarray:
-            drawn = noise.laws.quantile(
-                noise.predictive(usual, trajectory.at(time)), normal[effects:]
-            )
+            predictive = noise.unseen(at(time) + settled, fitted.usual_follow_up)
+            drawn = noise.laws.quantile(predictive, normal[effects:])
             return fitted.recorded(drawn, stepped=False).mean(axis=1)
 
         return mean

@@ -24,14 +24,12 @@ def summary(fitted: Fitted, record: Record | None) -> str:
     """The model, the verdict, the parameters and how to read them."""
     table = with_monte_carlo(fitted)
     head = [*describe(fitted, record), "", *verdict(record)]
-    paragraphs = [
-        *head,
-        "",
-        *_skill(record),
-        *_table(table, effect_table(fitted).p),
-        "",
-        *reading(fitted, table),
-    ]
+    rows = _table(table, effect_table(fitted).p)
+    return filled([*head, "", *_skill(record), *rows, "", *reading(fitted, table)])
+
+
+def filled(paragraphs: list[str]) -> str:
+    """Indented lines are a table's, and stay as they are."""
     return "\n".join(
         line if line.startswith("  ") else textwrap.fill(line, 96) for line in paragraphs
     )
@@ -52,7 +50,16 @@ def describe(fitted: Fitted, record: Record | None) -> list[str]:
         f"Time: {layout.unit} since {layout.origin}",
     ]
     if options.formula:
-        lines.append(f"Covariates: {options.formula}")
+        own = [
+            f"{k.partition('_')[0]} ~ {x or 1}"
+            for k, x in options.formulas.items()
+            if x is not None
+        ]
+        lines.append(f"Covariates: {'; '.join(own) or options.formula}")
+    if layout.varying:
+        lines.append(f"Covariates that change over time: {', '.join(layout.varying)}")
+    if design := fitted.frame.treatment:
+        lines.append(f"Treatment: the trial ends {design.length:g} {layout.unit} after its start")
     if record:
         lines += [
             f"Data: {record.subjects:,} subjects, {record.visits:,} visits, "

@@ -12,6 +12,7 @@ from decursus.base.arrays import Arrays
 from decursus.cohort.formulas import Covariates
 from decursus.cohort.markers.scales import Scale
 from decursus.cohort.markers.supports import Support
+from decursus.course.setting.arms import Arms
 from decursus.course.setting.options import Options
 from decursus.course.setting.ranges import Ranges
 
@@ -73,6 +74,8 @@ class Frame(BaseModel):
     scales: dict[str, Scale]
     supports: dict[str, Support]
     covariates: Covariates = Covariates()
+    varying: Covariates = Covariates()
+    treatment: Arms | None = None
     recruitment: bool = False
     ranges: Ranges | None = None  # imported models and those of format 1 have none
 
@@ -86,6 +89,11 @@ class Frame(BaseModel):
         """The name and SD of the time of entry, if modelled, and of the covariates' columns."""
         columns = [(name, sd) for name, (_, sd) in self.covariates.columns.items()]
         return [("entry", self.design.time_sd), *columns] if self.recruitment else columns
+
+    @property
+    def arms(self) -> tuple[str, ...]:
+        """Those that are treated, as rows name them."""
+        return self.treatment.arms if self.treatment else ()
 
     @property
     def later_entry(self) -> np.ndarray:

@@ -1,16 +1,20 @@
 """The choices behind a fit."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
 MOST_SOURCES = 10
+FORMULAS = ("onset_formula", "pace_formula", "shift_formula")
+
+type Formula = Annotated[str, Field(max_length=1000)]
 
 
 class Options(BaseModel):
     """The defaults are Disease Course Mapping's; the data settle any `None`.
 
-    Each part's switch is one more option. `noise` names the noise law of some markers.
+    Each part's switch is one more option. `noise` names the noise law of some markers. `formula`
+    has all the covariates' terms, of which the `FORMULAS` may each keep some.
     """
 
     model_config = ConfigDict(frozen=True, extra="allow", allow_inf_nan=False)
@@ -25,7 +29,10 @@ class Options(BaseModel):
     width: float = Field(default=0.24, ge=0.001, le=100)
     kernel: Literal["gaussian", "sobolev"] = "gaussian"
     control: Literal["grid", "subsample"] = "grid"
-    formula: str = Field(default="", max_length=1000)
+    formula: Formula = ""
+    onset_formula: Formula | None = None
+    pace_formula: Formula | None = None
+    shift_formula: Formula | None = None
     recruitment: bool | None = False
     discrete: bool = False
     noise: dict[str, str] = {}
@@ -39,6 +46,11 @@ class Options(BaseModel):
     def switches(self) -> dict[str, bool | None]:
         """Those that were given. Any other is off."""
         return self.__pydantic_extra__
+
+    @property
+    def formulas(self) -> dict[str, str | None]:
+        """Those of onset, pace and shifts."""
+        return {name: getattr(self, name) for name in FORMULAS}
 
     def wants(self, switch: str) -> bool:
         """Whether a switch is on."""

@@ -52,6 +52,8 @@ def learn_ranges(cohort: Cohort) -> Ranges:
     }
     for name, values in cohort.covariates.select_dtypes("number").items():
         columns[name] = _range(values.to_numpy(float), np.arange(len(values)))
+    for name, values in cohort.changes.select_dtypes("number").items():
+        columns[name] = _range(values.to_numpy(float), cohort.changed.subject)
     return Ranges(
         time=_range(cohort.time, cohort.subject), gaps=_range(*cohort.gaps), columns=columns
     )

@@ -13,6 +13,7 @@ from decursus.course.core.ensemble import Correction, Ensemble, Learner, Skill
 from decursus.course.core.features import Features, features
 from decursus.course.core.fitted import Fitted
 from decursus.course.predict.correction import Outlook, corrected, outlook
+from decursus.course.predict.exposure import exposure_at, unexposed
 from decursus.course.predict.posterior import in_order, quantiles
 from decursus.course.stacking import calibration
 from decursus.course.stacking.boosting import averaged, train
@@ -60,17 +61,21 @@ def learn(
     """The second stage, if one can be learned, and how good the forecasts are with it."""
     rng, names = np.random.default_rng([fitted.options.seed, 5]), fitted.frame.markers
     cohort, scores = _sample(cohort, samplers)
-    lessons = _lessons(fitted, cohort, rng)
+    plain = unexposed(fitted, cohort)
+    lessons = _lessons(fitted, plain, rng)
     chosen, knots = _to_rehearse(cohort, lessons.pairs, rng), _knots(fitted, lessons.pairs.horizon)
     tested = lessons.pairs.take(chosen)
     draws = rehearse(fitted, cohort, scores, tested.earlier, tested.later)
     tasks = zip(*product(range(len(names)), range(FOLDS)), strict=True)
-    trained = in_parallel(partial(_train, fitted, cohort, lessons), *tasks)
-    markers = {}
+    trained = in_parallel(partial(_train, fitted, plain, lessons), *tasks)
+    markers, added = (
+        {},
+        exposure_at(fitted, cohort, tested.subject, cohort.time[tested.later]).added,
+    )
     for k, own in enumerate(batched(trained, FOLDS, strict=True)):
         if len(learners := [each for each in own if each]) < FOLDS:
             continue
-        held_out = _held_out(learners, lessons, chosen, k, knots)
+        held_out = _held_out(learners, lessons, chosen, k, knots).plus(added[k])
         outcomes = calibration.outcomes(fitted, cohort, names[k], tested.later, draws[k], rng)
         if found := calibration.calibrate(outcomes, draws[k], held_out, tested.subject):
             correction = Correction(learner=averaged(learners), weight=found[0], widths=found[1])

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from decursus.base.ragged import owners, ranks, starts
 from decursus.cohort import Cohort
+from decursus.course.core.assembly import occasions
 from decursus.course.core.fitted import Fitted
 from decursus.course.predict.forecast import measurements
 from decursus.course.predict.posterior import Piece, Posterior
@@ -25,7 +25,8 @@ def rehearse(
     forecast follows, by regression, from the errors that the draws carry anyway.
     """
     cuts, who = np.unique(earlier, return_inverse=True)
-    history, time = _cut_short(cohort, cuts), fitted.clock.of(cohort.time[later])
+    history = cohort.cut_short(cuts)
+    visits = occasions(fitted.frame, cohort, cohort.subject[later], cohort.time[later])
     fitted = replace(fitted, censored=bool(cohort.censored.any()))
     subjects = fitted.course.with_stage_error(fitted.encode(history), fitted.theta)
     process, scores = fitted.process.single(), scores.T[cohort.subject[cuts]]
@@ -35,7 +36,7 @@ def rehearse(
     ) -> list[Piece]:
         block = Posterior(batch.members, subjects.take(batch.members), process, z, rng, response)
         pieces = []
-        for rows, draws, errors in measurements(fitted, block, who, time, noises=1):
+        for rows, draws, errors in measurements(fitted, block, who, visits, noises=1):
             if errors:
                 influence = scores[who[rows]] @ errors.in_parameters
                 draws = draws - np.mean(errors.in_draws * influence, axis=-1, keepdims=True)
@@ -54,21 +55,3 @@ def rehearse(
     pieces = (piece for block in blocks for piece in block)
     rows, draws = (np.concatenate(x, axis=-1) for x in zip(*pieces, strict=True))
     return draws.mT[:, np.argsort(rows)]
-
-
-def _cut_short(cohort: Cohort, cuts: np.ndarray) -> Cohort:
-    """A subject for each of these rows, with the visits up to it."""
-    whose = cohort.subject[cuts]
-    first = starts(np.bincount(cohort.subject))[whose]
-    counts = cuts + 1 - first
-    rows = np.repeat(first, counts) + ranks(counts)
-    return Cohort(
-        cohort.layout,
-        np.arange(len(cuts)),
-        owners(counts),
-        cohort.time[rows],
-        cohort.values[rows],
-        cohort.censored[rows],
-        cohort.covariates.reindex(whose).reset_index(drop=True),
-        first_visits=cohort.entry[whose],
-    )

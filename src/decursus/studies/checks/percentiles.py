@@ -100,7 +100,7 @@ def predictive(fitted: Fitted, cohort: Cohort, *, dropout: bool = True, seed: in
 
     def simulate(copies: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         effects = draw_effects(fitted, subjects, rng, len(copies))
-        return observe(fitted, subjects, Effects(*(x.astype(np.float32) for x in effects)), rng)
+        return observe(fitted, subjects, effects.single(), rng)
 
     batches, rng = np.array_split(np.arange(COPIES), 4), np.random.default_rng([seed, 2])
     copies = np.concatenate(in_parallel(simulate, batches, rng.spawn(len(batches))), axis=-1)
@@ -132,11 +132,12 @@ def residual(fitted: Fitted, cohort: Cohort, draw: np.ndarray, seed: int = 0) ->
     rows = _subsample(cohort, seed)
     cohort, drawn = cohort.take(rows), draw[:, np.unique(cohort.subject[rows]), None]
     subjects, rng = fitted.encode(cohort), np.random.default_rng([seed, 3])
-    effects = Effects(drawn[0], drawn[1], drawn[2:], subjects.traits["regressors"][..., None])
+    traits = subjects.by_draw
+    effects = Effects(drawn[0], drawn[1], drawn[2:], traits["regressors"], traits)
     scores = _normal_scores(fitted, subjects, effects, rng)
     effects = effects.take(subjects.owner)
     values = scores[[fitted.axis(name) for name in cohort.markers]].T
-    stage = effects.stage + effects.pace * subjects.visits["time"][:, None]
+    stage = fitted.process.stage(effects, subjects.visits["time"][:, None])
     since = (stage - fitted.onset_stage())[:, 0] * fitted.clock.unit
     bands = {
         name: compare(since, own, rng.standard_normal((len(own), COPIES)))

@@ -16,6 +16,7 @@ from decursus.course.fit.presets import PRESETS, resolve
 from decursus.course.fitting import fit
 from decursus.course.model import Model
 from decursus.course.predict import forecast
+from decursus.course.setting.options import FORMULAS
 from decursus.studies.evaluation import scoring
 from decursus.studies.evaluation.baselines import BASELINES
 from decursus.studies.evaluation.experiments import folds_of, split_visits
@@ -129,7 +130,8 @@ def _fit_fold(
     `in_full` is the part of the formula that the whole cohort could estimate.
     """
     formula = estimable(settings["formula"], train.covariates)
-    model = fit(train, **settings | {"formula": formula})
+    own = {k: estimable(x, train.covariates) for k in FORMULAS if (x := settings.get(k))}
+    model = fit(train, **settings | own | {"formula": formula})
     known = with_known_levels(cohort.covariates, train.covariates, formula)
     notes = [doubt.reason for doubt in model.doubts]
     if formula != in_full:
@@ -152,9 +154,9 @@ def _settings(
             preset = own.pop("preset", name)
             if preset not in PRESETS:
                 raise unknown("method", preset, [*PRESETS, *BASELINES])
-            formula = resolve(preset, shared | own, cohort).formula  # fail before the first fit
-            learn_covariates(formula, cohort.covariates)
-            own = shared | own | {"preset": preset, "formula": formula}
+            options = resolve(preset, shared | own, cohort)  # fail before the first fit
+            learn_covariates(options.formula, cohort.covariates)
+            own = shared | own | options.formulas | {"preset": preset, "formula": options.formula}
         settings[name] = own
     return settings
 

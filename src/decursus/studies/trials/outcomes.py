@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from decursus.base.arrays import Arrays
 from decursus.cohort import Cohort
+from decursus.course.core.assembly import occasions
 from decursus.course.core.fitted import Fitted
 from decursus.course.predict.posterior import Posterior, quantiles, summarise_posteriors
 
@@ -31,12 +33,14 @@ def predict_outcomes(
     alone = replace(fitted, layout=fitted.layout.model_copy(update={"markers": (endpoint,)}))
     sign = 1 if fitted.scales[endpoint].rising else -1
     # At a share of their pace, a subject ends where they would have been earlier.
-    times = fitted.clock.forward(np.add.outer([0, length, (1 - slowing) * length], start))
+    times = fitted.clock.forward(np.add.outer([length, (1 - slowing) * length], start))
+    baselines = occasions(fitted.frame, history, np.arange(len(start)), start)
     extremes = history.extremes[:, [fitted.markers.index(endpoint)]]
 
     def summary(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
         own = times[:, posterior.members, None].astype(np.float32)
-        scaled = _measurements(posterior, *own)
+        now = {name: x[posterior.members, None] for name, x in baselines.items()}
+        scaled = _measurements(posterior, now, *own)
         worse = sign * alone.recorded(scaled, extremes[..., posterior.members, None])[0]
         decline, mean = worse[1] - worse[0], worse.mean(axis=-1)
         centred = worse - mean[..., None]
@@ -61,27 +65,29 @@ def predict_outcomes(
 
 
 def _measurements(
-    posterior: Posterior, start: np.ndarray, end: np.ndarray, slowed: np.ndarray
+    posterior: Posterior, now: Arrays, end: np.ndarray, slowed: np.ndarray
 ) -> np.ndarray:
     """Joint draws in the model's units, (markers, `MEASURES`, subjects, draws).
 
     The baseline is measured afresh. Otherwise the ranking would favour whoever was lucky at their
     last visit, and their return to the mean would pass for a decline that a treatment can slow.
     """
-    noise = posterior.process.filter
+    noise, start = posterior.process.filter, now["time"]
     # Mirrored pairs cancel the noise from a candidate's mean, so that it cannot shuffle the ranks.
     *lanes, draws = posterior.z.shape[1:]
     half = posterior.rng.standard_normal((2, *lanes, draws // 2), np.float32)
     first, second = np.concatenate([half, -half], axis=-1)
 
     trajectory, state = posterior.at(np.arange(len(posterior.members)), start)
-    predictive = noise.predictive(state, trajectory.at(start))
+    entry = posterior.subjects.by_draw["entry"]
+    predictive = noise.predictive(state, trajectory.at(start), noise.offset(now, entry))
     baseline = noise.laws.quantile(predictive, first)
     visit = dict.fromkeys(("value", "lower", "upper"), baseline) | {"seen": np.float32(1)}
-    entry = posterior.subjects.by_draw["entry"]
-    state = noise.predict(noise.update(state, predictive, visit), end - entry)
-    ends = (
-        noise.laws.quantile(noise.predictive(state, trajectory.at(t), lived=t - entry), second)
-        for t in (end, slowed)
-    )
-    return np.stack([baseline, *ends], axis=1)
+    state = noise.update(state, predictive, visit)
+
+    def at_the_end(lived: np.ndarray) -> np.ndarray:
+        later = noise.predict(state, trajectory.elapsed(lived, entry))
+        offset = noise.offset(now | {"time": end}, entry)
+        return noise.laws.quantile(noise.predictive(later, trajectory.at(lived), offset), second)
+
+    return np.stack([baseline, at_the_end(end), at_the_end(slowed)], axis=1)

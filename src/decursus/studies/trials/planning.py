@@ -13,13 +13,16 @@ from decursus.base.errors import InputError, first_problem
 from decursus.cohort.visits.subjects import named
 from decursus.course.model import History, Model
 from decursus.course.predict.forecast import after_last_visit
+from decursus.studies.trials.course import effect_size
 from decursus.studies.trials.outcomes import predict_outcomes
 from decursus.studies.trials.power import contrast, power_of, size_for
 
 FEW_CANDIDATES = 30  # with fewer, the SD of their decline is off by over an eighth
+MOST_VISITS = 30
 ANALYSES = {
-    "change": "a t-test of change from baseline",
-    "ancova": "analysis of covariance on the baseline",
+    "change": "{endpoint} is compared by a t-test of change from baseline",
+    "ancova": "{endpoint} is compared by analysis of covariance on the baseline",
+    "course": "The course model tests that, on all markers at baseline and {visits} more visits",
 }
 
 
@@ -35,7 +38,8 @@ class Protocol(BaseModel):
     power: float = Field(gt=0, lt=1)
     size: int | None = Field(ge=4)
     alpha: float = Field(gt=0, lt=1)
-    analysis: Literal["change", "ancova"]
+    analysis: Literal["change", "ancova", "course"]
+    visits: int | None = Field(ge=1, le=MOST_VISITS)
     dropout: float = Field(ge=0, lt=1)
     delay: float = Field(ge=0)
     seed: int = Field(ge=0)
@@ -57,8 +61,8 @@ class Trial:
         counts = dict.fromkeys(("randomised", "screened"), "{:,.0f}".format)
         head = (
             f"Two equal arms, followed for {plan.length:g} {self.unit}. The treatment slows pace "
-            f"by {100 * plan.slowing:g}% from randomisation on. {plan.endpoint} is compared by "
-            f"{ANALYSES[plan.analysis]}, two-sided at {plan.alpha:g}, with "
+            f"by {100 * plan.slowing:g}% from randomisation on. "
+            f"{ANALYSES[plan.analysis].format(**dict(plan))}, two-sided at {plan.alpha:g}, with "
             f"{100 * plan.dropout:g}% dropout."
         )
         reading = (
@@ -88,6 +92,7 @@ def trial(
     size: int | None = None,
     alpha: float = 0.05,
     analysis: str = "change",
+    visits: int | None = None,
     dropout: float = 0.0,
     delay: float = 0.0,
     seed: int = 0,
@@ -101,13 +106,17 @@ def trial(
         slowing: The share by which the treatment slows pace.
         keep: Shares of the candidates to enrol, from the top of the ranking.
         size: The number randomised, to get its power instead of the size for `power`.
-        analysis: "change" from baseline, or "ancova" to adjust for the baseline.
+        analysis: "change" from baseline, "ancova" to adjust for the baseline, or "course" for this
+            model with a treatment, on all markers.
+        visits: After baseline, for "course". By default they are as far apart as in training.
         dropout: The share who leave at random before the end.
         delay: From a candidate's last visit to randomisation.
     """
     if not isinstance(model, Model):
         raise InputError("trial takes a model first. Get one from fit, load or import_leaspy.")
     plan = _protocol(locals() | {"keep": np.atleast_1d(keep).tolist()})
+    usual = np.clip(round(plan.length / model.fitted.frame.design.spacing), 1, MOST_VISITS)
+    plan = plan.model_copy(update={"visits": plan.visits or int(usual)})
     cohort, notes = model.read(history), []
     if not len(cohort.time):
         raise InputError("No candidate has a measurement. Give their visits so far.")
@@ -121,9 +130,21 @@ def trial(
     table = table.sort_values("decline", ascending=False, kind="stable")
     counts = {max(1, round(share * len(table))) for share in (1, *plan.keep)}
     chosen = (table.index[:count] for count in sorted(counts, reverse=True))
+
+    def by_course(top: pd.Index) -> float | None:
+        if plan.analysis != "course":
+            return None
+        own, times = (
+            np.isin(cohort.subject, top),
+            np.linspace(0, plan.length, 1 + (plan.visits or 1)),
+        )
+        return effect_size(
+            model.fitted, cohort.take(own), start[np.sort(top)], times, plan.slowing, seed
+        )
+
     designs = pd.DataFrame(
         {"share": len(top) / len(table), "candidates": len(top), "cutoff": table.decline[top[-1]]}
-        | _design(plan, means[top], covariances[top], len(table))
+        | _design(plan, means[top], covariances[top], len(table), by_course(top))
         for top in chosen
     ).set_index("share")
     ranked = table.set_axis(pd.RangeIndex(1, len(table) + 1, name="rank"))
@@ -144,14 +165,24 @@ def _protocol(given: dict[str, object]) -> Protocol:
     return plan
 
 
-def _design(plan: Protocol, means: np.ndarray, covariances: np.ndarray, seen: int) -> dict:
-    """A trial that enrols people like these, who are the best of `seen` candidates."""
+def _design(
+    plan: Protocol,
+    means: np.ndarray,
+    covariances: np.ndarray,
+    seen: int,
+    size_of_effect: float | None,
+) -> dict:
+    """A trial that enrols people like these, who are the best of `seen` candidates.
+
+    Unless `size_of_effect` is given, it is the endpoint's.
+    """
     decline, sd, effect, residual_sd = contrast(
         means, covariances, adjust=plan.analysis == "ancova"
     )
-    effect_size, finish = effect / residual_sd if residual_sd else 0.0, 1 - plan.dropout
-    size = plan.size or 2 * np.ceil(size_for(plan.power, effect_size, plan.alpha) / finish)
-    power = power_of(size * finish / 2, effect_size, plan.alpha) if size < np.inf else np.nan
+    standardised = size_of_effect or (effect / residual_sd if residual_sd else 0.0)
+    finish = 1 - plan.dropout
+    size = plan.size or 2 * np.ceil(size_for(plan.power, standardised, plan.alpha) / finish)
+    power = power_of(size * finish / 2, standardised, plan.alpha) if size < np.inf else np.nan
     return {
         "decline": decline,
         "sd": sd,

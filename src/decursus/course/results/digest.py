@@ -1,0 +1,96 @@
+"""A fit on one screen: the verdict, the course, the effects and the quality of forecasts."""
+
+import numpy as np
+import pandas as pd
+
+from decursus.course.core.fitted import Fitted, Record
+from decursus.course.results import summary
+from decursus.course.results.parameters import effect_table, with_monte_carlo
+
+MOST_MARKERS, MOST_EFFECTS = 8, 12  # rows
+
+
+def digest(fitted: Fitted, record: Record | None) -> str:
+    """What most readers want. `summary.summary` has the rest."""
+    table = with_monte_carlo(fitted)
+    title, _, *facts = summary.describe(fitted, record)
+    return summary.filled(
+        [
+            title,
+            *facts,
+            *summary.verdict(record),
+            "",
+            f"Onset: {_interval(table.loc['onset_mean'])} {fitted.layout.unit}, with an SD of "
+            f"{_number(table.estimate['onset_sd'])}. " + " ".join(summary.reading(fitted, table)),
+            "",
+            *_markers(fitted, record, table.estimate),
+            *_effects(fitted),
+            "",
+            "All parameters: model.summary(full=True), or the command decursus summary.",
+        ]
+    )
+
+
+def _markers(fitted: Fitted, record: Record | None, estimate: pd.Series) -> list[str]:
+    """The typical course at onset, and forecasts of subjects who were held out."""
+    skill, shown = record.skill if record else {}, fitted.markers[:MOST_MARKERS]
+    rows = [["", "at onset", "rate", "noise SD"]]
+    rows[0] += ["forecast error", "last value's", "in 90% intervals"] if skill else []
+    for name in shown:
+        rows.append(
+            [name, *(_number(estimate[f"{x}[{name}]"]) for x in ("at_onset", "rate", "noise"))]
+        )
+        if own := skill.get(name):
+            rows[-1] += [f"{own.error:.4g}", f"{own.last_value_error:.4g}", f"{own.coverage:.0%}"]
+    return _aligned(rows) + _more(len(fitted.markers) - len(shown), "markers")
+
+
+def _effects(fitted: Fitted) -> list[str]:
+    """Shifts and the effects of entry are left to the full table. Delays include the shifts."""
+    table = effect_table(fitted)
+    marker = headline_marker(fitted)
+    names = [
+        f"{x}[{arm}]" if arm else x
+        for arm in fitted.frame.arms
+        for x in ("treatment", "time_saved")
+    ]
+    for column in fitted.frame.covariates.columns:
+        names += [f"onset[{column}]", f"delay[{column}, {marker}]", f"pace[{column}]"]
+    names += list(table.index[table.index.str.match(r"(difference|step|effect)\[")])
+    if not (names := [name for name in names if name in table.index]):
+        return []
+    rows = [["Effect", "estimate (95% interval)", "p", "unit"]]
+    for name, row in table.loc[names[:MOST_EFFECTS]].iterrows():
+        rows.append([name, _interval(row), f"{row.p:.2g}" if np.isfinite(row.p) else "–", row.unit])
+    delayed = any(name.startswith("delay[") for name in names)
+    legend = f"A delay is how much later {marker} reaches its value at onset. onset[…] is only the "
+    legend += "part of that which all markers share."
+    return ["", *_aligned(rows), *_more(len(names) - MOST_EFFECTS, "effects"), *[legend] * delayed]
+
+
+def headline_marker(fitted: Fitted) -> str:
+    """The one that anchors onset, or else the first."""
+    return next(iter(fitted.options.onset_at or fitted.markers))
+
+
+def _more(count: int, things: str) -> list[str]:
+    return [f"  and {count} more {things}"] if count > 0 else []
+
+
+def _number(value: float) -> str:
+    return np.format_float_positional(value, 3, fractional=False, trim="-", unique=False)
+
+
+def _interval(row: pd.Series) -> str:
+    ends = f" ({_number(row.lower)} to {_number(row.upper)})" if np.isfinite(row.se) else ""
+    return _number(row.estimate) + ends
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    """Names to the left, and numbers to the right."""
+    widths = [max(len(row[k]) for row in rows if k < len(row)) for k in range(len(rows[0]))]
+    return [
+        f"  {name:{widths[0]}}"
+        + "".join(map(str.rjust, cells, (w + 2 for w in widths[1:]), strict=False))
+        for name, *cells in rows
+    ]
