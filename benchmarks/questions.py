@@ -18,18 +18,24 @@ from decursus.studies.evaluation.experiments import folds_of, split_visits
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from simulated import cohort_table, read, with_outliers
 
-NULLS, LEAST_VISITS = 100, 6
+NULLS, LEAST_VISITS = {"dcm": 100, "auto": 40}, 6
 
 
 def compare(_: Path) -> None:
-    """A covariate that does nothing, in small cohorts of the published model."""
+    """A covariate that does nothing, in small cohorts."""
+    for preset, count in NULLS.items():
+        _compare(preset, count)
+
+
+def _compare(preset: str, count: int) -> None:
     found = []
-    for seed in range(NULLS):
+    for seed in range(count):
         table = cohort_table(seed, 128, 2).assign(group=lambda x: x.ID % 2)
         cohort = read(table, covariates="group")
-        a, b = (dc.fit(cohort, preset="dcm", formula=x) for x in ("", "group"))
+        a, b = (dc.fit(cohort, preset=preset, formula=x, ensemble=False) for x in ("", "group"))
         result = dc.compare(a, b, cohort)
         found.append((result.p < 0.05, result.chi2, result.df, result.mc_error))
+        print(preset, seed, *found[-1], result.converged, flush=True)
     print(pd.DataFrame(found, columns=["rejected", "chi2", "df", "mc_error"]).mean().round(3))
 
 

@@ -7,6 +7,9 @@ from scipy import stats
 from simulated import cohort_table, read, with_practice
 
 import decursus as dc
+from decursus.course.parts.rows import Quantity
+from decursus.course.results.parameters import tabulate
+from decursus.inference.delta import STEP
 
 PARTS = {"preset": "dcm", "sources": 1, "rescale": False}
 PARTS |= dict.fromkeys(("levels", "slopes", "practice"), True)
@@ -65,3 +68,12 @@ def test_time_since_entry_is_left_out_where_everyone_enters_together(table):
     together = table.assign(TIME=table.TIME - table.groupby("ID").TIME.transform("min"))
     found = dc.fit(read(together), preset="dcm", sources=1, rescale=False, practice=True)
     assert "practice" not in found.fitted.theta
+
+
+def test_the_interval_of_a_slight_spread_reaches_zero_and_that_of_a_clear_one_does_not():
+    def row(estimate, se):
+        values = estimate + STEP * se * np.array([0, 1, -1])
+        return tabulate([Quantity("sd", values, positive=True, may_vanish=True)]).iloc[0]
+
+    assert row(1, 0.5).lower == 0 and row(1, 0.5).upper == pytest.approx(np.exp(0.98), rel=1e-3)
+    assert row(1, 0.01).lower == pytest.approx(1 - 0.0196, abs=3e-4)

@@ -34,7 +34,7 @@ def digest(fitted: Fitted, record: Record | None) -> str:
 def _markers(fitted: Fitted, record: Record | None, estimate: pd.Series) -> list[str]:
     """The typical course at onset, and forecasts of subjects who were held out."""
     skill, shown = record.skill if record else {}, fitted.markers[:MOST_MARKERS]
-    rows = [["", "at onset", "rate", "noise SD"]]
+    rows = [["", "at onset", f"rate / {fitted.layout.unit}", "noise SD"]]
     rows[0] += ["forecast error", "last value's", "in 90% intervals"] if skill else []
     for name in shown:
         rows.append(
