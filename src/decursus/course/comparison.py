@@ -136,7 +136,7 @@ def _contains(larger: Fitted, smaller: Fitted, *cohorts: Cohort) -> bool:
     """Whether each of the smaller model's designs lies in the span of the larger one's."""
     wide, narrow = map(_designs, (larger, smaller), cohorts, strict=True)
     for name, x in narrow.items():
-        basis = np.vstack([np.ones(x.shape[1]), wide.get(name, x[:0])]).T
+        basis = np.vstack([np.ones(x.shape[1]), wide[name]]).T
         if np.abs(x.T - basis @ np.linalg.lstsq(basis, x.T)[0]).max(initial=0) > 1e-4:
             return False
     return True

@@ -116,5 +116,4 @@ def _objective(solution: Solution, step: np.ndarray) -> float:
     sample, weight = thinned(solution.samplers, ENOUGH_BLOCKS)
     samplers = [sampler._replace(chains=sampler.following(step)) for sampler in sample]
     found = rough_likelihood(problem.model, unflatten(vector, solution.theta), samplers)
-    offset = vector - problem.centre
-    return float(weight * found - offset @ (problem.precision @ offset) / 2)
+    return float(weight * found + problem.log_prior(vector))

@@ -66,6 +66,11 @@ class Problem(NamedTuple):
         """The curvature that holds each pinned parameter."""
         return PINNED * self.size * self.pinned
 
+    def log_prior(self, vector: np.ndarray) -> float:
+        """Of flattened parameters, but for a constant."""
+        offset = vector - self.centre
+        return -offset @ (self.precision @ offset) / 2
+
     def null_space(self, theta: Parameters) -> np.ndarray:
         """Orthonormal columns that span the invariances."""
         return np.linalg.qr(self.invariances(theta).T)[0]

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from decursus.base.errors import InputError
 from decursus.course.core.fitted import Fitted
 from decursus.course.model import Model
+from decursus.course.parts.treatment import of_arm
 from decursus.course.results.digest import headline_marker
 from decursus.course.results.parameters import parameter_table
 from decursus.report.canvas import add_key, label, name_rows, panels, room_for
@@ -66,7 +67,7 @@ def plot_effects(model: Model) -> Figure:
 def forest_rows(fitted: Fitted) -> dict[str, tuple[str, str, str]]:
     """For each line, the effects on onset, on pace and on a marker's delay that it would show."""
     frame, marker = fitted.frame, headline_marker(fitted)
-    arms = [f"treatment[{x}]" if x else "treatment" for x in frame.arms]
+    arms = [of_arm("treatment", x) for x in frame.arms]
     rows = {name: ("", name, "") for name in arms}
     for j, (name, _) in enumerate(frame.regressors):
         line = "time of first visit" if j < frame.recruitment else name

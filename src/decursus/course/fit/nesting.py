@@ -65,5 +65,4 @@ def _objective(solution: Solution) -> tuple[float, float]:
     """The penalised log-likelihood, in which errors of the estimates count only squared."""
     problem = solution.problem
     found = marginal_likelihood(problem.model, solution.theta, solution.samplers)
-    offset = flatten(solution.theta) - problem.centre
-    return found.by_subject.sum() - offset @ (problem.precision @ offset) / 2, found.error
+    return found.by_subject.sum() + problem.log_prior(flatten(solution.theta)), found.error

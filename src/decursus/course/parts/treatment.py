@@ -84,7 +84,7 @@ class Treatment(Intervention):
 
     def rows(self, fit: Estimates) -> Iterator[Quantity]:
         for arm, slowing in zip(fit.frame.arms, fit.theta["slowing"], strict=True):
-            yield Quantity(_named("treatment", arm), 1 - slowing, "ratio", null=1)
+            yield Quantity(of_arm("treatment", arm), 1 - slowing, "ratio", null=1)
 
         if self.midway:
             yield Quantity("period", np.exp(fit.theta["log_period"]), "ratio", positive=True)
@@ -93,8 +93,8 @@ class Treatment(Intervention):
         design = fit.frame.treatment
         assert design
         for k, (arm, slowing) in enumerate(zip(design.arms, fit.theta["slowing"], strict=True)):
-            yield Quantity(_named("slowing", arm), slowing, "share")
-            yield Quantity(_named("time_saved", arm), slowing * design.length, fit.layout.unit)
+            yield Quantity(of_arm("slowing", arm), slowing, "share")
+            yield Quantity(of_arm("time_saved", arm), slowing * design.length, fit.layout.unit)
             yield from fit.by_marker("difference", _at_the_end(fit, k), of=arm)
 
     def hypotheses(self, fit: Estimates) -> Iterator[Hypothesis]:
@@ -104,7 +104,8 @@ class Treatment(Intervention):
         return "a treatment that changes the rate of a subject's clock from its start"
 
 
-def _named(kind: str, arm: str) -> str:
+def of_arm(kind: str, arm: str) -> str:
+    """The name of an arm's row."""
     return f"{kind}[{arm}]" if arm else kind
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from decursus.course.core.fitted import Fitted, Record
+from decursus.course.parts.treatment import of_arm
 from decursus.course.results import summary
 from decursus.course.results.parameters import effect_table, with_monte_carlo
 
@@ -49,11 +50,7 @@ def _effects(fitted: Fitted) -> list[str]:
     """Shifts and the effects of entry are left to the full table. Delays include the shifts."""
     table = effect_table(fitted)
     marker = headline_marker(fitted)
-    names = [
-        f"{x}[{arm}]" if arm else x
-        for arm in fitted.frame.arms
-        for x in ("treatment", "time_saved")
-    ]
+    names = [of_arm(x, arm) for arm in fitted.frame.arms for x in ("treatment", "time_saved")]
     for column in fitted.frame.covariates.columns:
         names += [f"onset[{column}]", f"delay[{column}, {marker}]", f"pace[{column}]"]
     names += list(table.index[table.index.str.match(r"(difference|step|effect)\[")])

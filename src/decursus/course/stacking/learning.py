@@ -68,10 +68,8 @@ def learn(
     draws = rehearse(fitted, cohort, scores, tested.earlier, tested.later)
     tasks = zip(*product(range(len(names)), range(FOLDS)), strict=True)
     trained = in_parallel(partial(_train, fitted, plain, lessons), *tasks)
-    markers, added = (
-        {},
-        exposure_at(fitted, cohort, tested.subject, cohort.time[tested.later]).added,
-    )
+    added = exposure_at(fitted, cohort, tested.subject, cohort.time[tested.later]).added
+    markers = {}
     for k, own in enumerate(batched(trained, FOLDS, strict=True)):
         if len(learners := [each for each in own if each]) < FOLDS:
             continue
