@@ -1,5 +1,7 @@
 """Curves and contrasts, against the closed forms of the simulated truth."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from simulated import ONSET, cohort_table, read
 import decursus as dc
 from decursus.inference.delta import moved
 from decursus.report import plot_groups
+from decursus.report.groups import groupings
 
 DELAY, TIMES = 3.0, np.array([66.0, 70, 76])
 
@@ -42,6 +45,13 @@ def table():
 @pytest.fixture(scope="module")
 def model(table):
     return fit(table, "carrier", "site", "weight", formula="carrier + site * weight")
+
+
+def test_a_model_without_ranges_is_drawn_by_the_covariates_that_it_can_place(table):
+    fitted = fit(table, "carrier", "site", "weight", formula="carrier + site * log(weight)").fitted
+    assert groupings(fitted) == ["carrier", "site", "weight"]
+    older = replace(fitted, frame=fitted.frame.model_copy(update={"ranges": None}))
+    assert groupings(older) == ["carrier"]
 
 
 def test_courses_are_drawn_by_covariate_even_if_it_interacts(model):

@@ -48,8 +48,10 @@ def plot_groups(model: Model, by: str | None = None, *, markers: Markers = None)
 
 
 def groupings(fitted: Fitted) -> list[str]:
-    """The columns by which courses can be drawn."""
-    return [*fitted.layout.treatment_columns[:1], *fitted.layout.covariates]
+    """The columns by which courses can be drawn. Format 1 kept no range of x in log(x)."""
+    known = {*fitted.frame.covariates.levels, *fitted.ranges.columns}
+    covariates = (x for x in fitted.layout.covariates if {x, *_partners(fitted, x)} <= known)
+    return [*fitted.layout.treatment_columns[:1], *covariates]
 
 
 def _cases(fitted: Fitted, by: str) -> tuple[list[float], Cases]:
