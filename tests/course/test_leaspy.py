@@ -57,7 +57,6 @@ def test_each_reader_points_a_model_of_the_other_kind_to_its_own(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (having(n_log_nu_mean=[-2.6], log_rho_mean=[0.5]), "is a 'joint' model"),
         (having(probs=[1.0]), "is a 'mixture_logistic' model"),
         (having(gamma_mean=[1.0]), "with the parameters gamma_mean"),
         (having(log_g_mean=[0, 0, 0], log_v0_mean=[-3, -3, -3]), "not one for each feature"),
@@ -191,3 +190,15 @@ def test_subjects_of_another_model_are_refused(placed, message, tmp_path):
     imported(leaspy_model("logistic", 2)[0], tmp_path)
     with pytest.raises(dc.InputError, match=message):
         dc.import_leaspy_subjects(tmp_path / "leaspy.json", placed)
+
+
+def test_a_joint_model_gives_its_weibull_survival_and_the_same_risk(tmp_path):
+    joint = SAVED | having(n_log_nu_mean=[-2.3], log_rho_mean=[0.5])
+    imported(joint, tmp_path).save(tmp_path / "model.json")
+    time, own = np.array([72.0, 74, 76, 80]), pd.DataFrame({"ID": ["p"], "tau": 71, "xi": 0.2})
+    placed = dc.import_leaspy_subjects(tmp_path / "leaspy.json", own)
+    found = placed.estimate(pd.DataFrame({"ID": "p", "TIME": time}))
+    cumulative = (np.exp(0.2) * (time - 71) / np.exp(2.3)) ** np.exp(0.5)
+    assert found.survival.to_numpy() == pytest.approx(np.exp(cumulative[0] - cumulative))
+    risk = dc.load(tmp_path / "model.json").risk(found[:3], ahead=4).risk.item()
+    assert risk == pytest.approx(1 - found.survival[3] / found.survival[2], abs=0.015)

@@ -17,6 +17,7 @@ from decursus.cli.fit import fit
 from decursus.cli.forecast import forecast
 from decursus.cli.leaspy import import_leaspy
 from decursus.cli.questions import compare, contrast, curves, draws, probability, residuals, summary
+from decursus.cli.risk import risk
 from decursus.cli.simulate import simulate
 from decursus.cli.tadpole import tadpole
 from decursus.cli.trial import trial
@@ -26,6 +27,7 @@ COMMANDS = (
     fit,
     summary,
     forecast,
+    risk,
     probability,
     draws,
     residuals,

@@ -11,7 +11,7 @@ from decursus.cli.notations import items, number, pairs
 from decursus.cli.output import FIT_FILES, Ids, results_in, show_fit, write_fit
 from decursus.cli.reader import ReaderOptions
 
-OTHER_SWITCHES = ("recruitment", "discrete", "uncertainty", "ensemble", "clip")
+OTHER_SWITCHES = ("recruitment", "discrete", "uncertainty", "ensemble", "clip", "links")
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class FitOptions:
     shift_formula: Annotated[str | None, Option(metavar="TEXT", help="For shifts; 1 is none.")] = (
         None
     )
+    hazard_formula: Annotated[str | None, Option(metavar="TEXT", help="For hazards alone.")] = None
+    baseline: Annotated[str | None, Option(metavar="smooth|weibull", help="Of the hazards.")] = None
     layers: Annotated[int | None, Option(help="Kernel layers of Geodesics Bending.")] = None
     width: Annotated[float | None, Option(help="Their kernel's width.")] = None
     kernel: Annotated[str | None, Option(metavar="gaussian|sobolev", help="Their kernel.")] = None
@@ -89,7 +91,7 @@ def fit(
     import decursus as dc
 
     keywords = options.keywords()
-    results = results_in(output, FIT_FILES, table)
+    results = results_in(output, FIT_FILES, table, reader.event_table)
     cohort = reader.read(table)
     model = dc.fit(cohort, **keywords)
     with results.publish() as folder:

@@ -111,5 +111,7 @@ def forecast(
     else:
         write_table(result, output)
     print(f"Wrote {len(result):,} forecasts with {100 * level:g}% intervals to {output}.")
+    if "given" in result:
+        print(f"They are given {result.given[0]}.")
     if count := result.subject[result.unusual].nunique():
         print(f"The column 'unusual' marks {count:,} subject(s) unlike the training cohort.")

@@ -85,7 +85,11 @@ def compare(
 ) -> None:
     """A likelihood-ratio test and AIC, for models that differ in their covariates."""
     a, b = dc.load(first), dc.load(second)
-    print(dc.compare(a, b, [files.read_history(table, each) for each in (a, b)], seed=seed))
+    print(
+        dc.compare(
+            a, b, [files.read_history(table, each, events=True) for each in (a, b)], seed=seed
+        )
+    )
 
 
 def summary(model_file: ModelFile) -> None:

@@ -1,5 +1,6 @@
 """The options of every command that reads a table of visits."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -24,10 +25,10 @@ class FileOptions(Group):
         Names, option("COLUMN,...", "Take their values as they stand, however odd.")
     ] = None
 
-    def read_history(self, table: Path, model: dc.Model) -> dc.Cohort:
+    def read_history(self, table: Path, model: dc.Model, *, events: bool = False) -> dc.Cohort:
         from decursus.cohort import read_history
 
-        history = read_history(table, model.fitted.layout, **self.keywords())
+        history = read_history(table, model.fitted.layout, events=events, **self.keywords())
         show_notes(history.notes)
         return history
 
@@ -51,6 +52,15 @@ class _Columns:
     treatment: Annotated[Text, option("COLUMN", "When it began; empty for the untreated.")] = None
     arm: Annotated[Text, option("COLUMN", "Which treatment it was.")] = None
     control_arm: Annotated[Text, option("ARM", "The untreated arm, such as placebo.")] = None
+    event: Annotated[Text, option("COLUMN", "The status: 0, or the cause of an event.")] = None
+    event_time: Annotated[Text, option("COLUMN", "When. Without it, status is by visit.")] = None
+    event_after: Annotated[Text, option("COLUMN", "When last seen without the event.")] = None
+    event_clock: Annotated[Text, option("visits|entry", "What those times count from.")] = None
+    event_unit: Annotated[Text, option("UNIT", "Of event times since entry.")] = None
+    event_table: Annotated[Path | None, option("FILE", "If it has the events' columns.")] = None
+    censored: Annotated[Names, option("STATUS,...", "What means no event. [default: 0]")] = None
+    terminal: Annotated[Names, option("CAUSE,...", "Causes that end all visits.")] = None
+    entry: Annotated[Text, option("COLUMN|TIME", "At risk from. [default: the first visit]")] = None
     time_unit: Annotated[Text, option("UNIT", "The unit of time, such as days.")] = None
     birth: Annotated[Text, option("COLUMN", "Dates of birth, to turn dates into ages.")] = None
     elapsed: Annotated[Text, option("COLUMN", "Time since entry, added to --time.")] = None
@@ -81,6 +91,8 @@ class ReaderOptions(FileOptions, _Columns):
             "below": limits(self.below, "--below BLQ=0.5"),
             "above": limits(self.above, "--above ALQ=200"),
         }
+        with suppress(ValueError):  # or else it names a column
+            notations["entry"] = float(self.entry or "")
         cohort = dc.read_cohort(table, **self.keywords() | notations)
         show_notes(cohort.notes)
         return cohort

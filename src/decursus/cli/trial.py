@@ -19,7 +19,7 @@ FILES = ("candidates", "designs")
 class PlanOptions(Group):
     """What `decursus.trial` takes."""
 
-    endpoint: Annotated[str, option("MARKER", "What the trial measures.")]
+    endpoint: Annotated[str, option("MARKER|CAUSE", "What the trial measures.")]
     length: Annotated[float, Option(help="Of the trial, in the model's unit of time.")]
     slowing: Annotated[float, Option(help="The share by which treatment slows pace.")] = 0.3
     keep: Annotated[str, option("SHARE,...", "Of the candidates to enrol, best first.")] = (

@@ -1,7 +1,7 @@
 """Checked visits as arrays."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,13 @@ class Visits(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Cohort:
-    """Visits sorted by subject and time. Every row has at least one value."""
+    """Visits sorted by subject and time. Every row has at least one value.
+
+    `events` has a row for each subject, who is at risk from `entry` and `free` of events up to some
+    time. Their event comes by `time`, and its `cause` is empty if they are censored.
+    """
+
+    EVENTS: ClassVar = ("cause", "free", "time", "entry")
 
     layout: Layout
     ids: np.ndarray  # (subjects,)
@@ -38,6 +44,7 @@ class Cohort:
     blank: Visits = field(default_factory=Visits)  # the visits of subjects who have no value
     treatment: pd.DataFrame = field(default_factory=pd.DataFrame)  # a row a subject: start, arm
     changes: pd.DataFrame = field(default_factory=pd.DataFrame)  # varying, by subject and time
+    events: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
     def markers(self) -> tuple[str, ...]:
@@ -95,7 +102,23 @@ class Cohort:
             blank=Visits(),
             treatment=self.treatment.reindex(kept).reset_index(drop=True),
             changes=self._changes_by(row_mask, kept),
+            events=self.events.reindex(kept).reset_index(drop=True),
         )
+
+    def only(self, row_mask: np.ndarray) -> Self:
+        """The chosen rows, and all the subjects."""
+        rows = {
+            name: getattr(self, name)[row_mask]
+            for name in ("subject", "time", "values", "censored")
+        }
+        return replace(self, **rows, first_visits=self.entry)
+
+    def free_until(self, time: np.ndarray | None) -> Self:
+        """With no more known of events than that none came by these times, or with nothing."""
+        if time is None:
+            return replace(self, events=pd.DataFrame())
+        known = {"cause": "", "free": time, "time": time, "entry": np.fmin(self.entry, time)}
+        return replace(self, events=pd.DataFrame(known))
 
     def _changes_by(self, row_mask: np.ndarray, kept: np.ndarray) -> pd.DataFrame:
         """Those of the kept subjects, but none that is later than a history that was cut short."""
@@ -173,6 +196,24 @@ class Cohort:
             columns[layout.arm] = self.treatment.arm.to_numpy()[subject]
         return columns
 
+    def outcomes(self, subject: np.ndarray, time: np.ndarray) -> dict[str, np.ndarray]:
+        """The table's own columns of events, for these subjects and times."""
+        layout, columns = self.layout, self.layout.events
+        if not columns or self.events.empty:
+            return {}
+        cause, free, end, entry = (self.events[x].to_numpy()[subject] for x in self.EVENTS)
+        had = (cause != "") & (bool(columns.time) | (time >= end))
+        status = np.where(had, cause, (*columns.censored, "0")[0])
+        found = {columns.status: as_typed(status)}
+        origins = np.zeros(len(subject)) if self.origins is None else self.origins[subject]
+        clock, since = layout.event_clock(entry, origins)
+        for name, values in ((columns.time, end), (columns.after, free)):
+            if name and since is not None:
+                found[name] = clock.from_axis(values, since)[clock.visit_time]
+        if isinstance(columns.entry, str) and columns.entry not in layout.time_columns:
+            found[columns.entry] = self.time_columns(subject, entry)[layout.visit_time]
+        return found
+
     def to_frame(self) -> pd.DataFrame:
         """A table in the user's own columns, which `read_history` reads back."""
         # An empty row keeps a subject without visits, or a first visit's date.
@@ -190,7 +231,7 @@ class Cohort:
             for row in np.flatnonzero(side):
                 cells[row] = f"{'<' if side[row] < 0 else '>'}{values[row]}"
             columns[name] = np.concatenate([np.full(len(time) - len(cells), np.nan), cells])
-        for name, x in self.circumstances(subject, time).items():
+        for name, x in (self.circumstances(subject, time) | self.outcomes(subject, time)).items():
             columns.setdefault(name, x)
         return pd.DataFrame(columns).iloc[np.argsort(subject, kind="stable")].reset_index(drop=True)
 
@@ -201,6 +242,11 @@ class Cohort:
             f"markers {markers}; time in {self.layout.unit} since {self.layout.origin}"
         )
         return "\n".join([head, *(f"Note: {note}" for note in self.notes)])
+
+
+def as_typed(labels: np.ndarray) -> np.ndarray:
+    """Statuses as whole numbers, if they all are."""
+    return labels.astype(int) if all(map(str.isdecimal, set(labels))) else labels
 
 
 def _keys(subject: np.ndarray, time: np.ndarray) -> pd.MultiIndex:

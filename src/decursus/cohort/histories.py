@@ -18,6 +18,7 @@ from decursus.cohort.layout import Layout, checked_layout
 from decursus.cohort.reading import read_visits
 from decursus.cohort.screening.pooling import check_not_pooled
 from decursus.cohort.screening.suspicions import with_suspicions
+from decursus.cohort.visits.events import read_events
 from decursus.cohort.visits.long import long_of
 from decursus.cohort.visits.remarks import without_remarks
 from decursus.cohort.visits.rows import read_rows
@@ -47,8 +48,12 @@ def read_history(
     sheet: str | None = None,
     encoding: str | None = None,
     trust: Names = (),
+    events: bool = False,
 ) -> Cohort:
-    """Read old or new subjects by a model's layout. They may lack markers, or all values."""
+    """Read old or new subjects by a model's layout. They may lack markers, or all values.
+
+    Their `events` are read only on request, and if the table has them.
+    """
     spelling = {"decimal": decimal, "date_order": date_order, "encoding": encoding}
     if stated := {name: value for name, value in spelling.items() if value}:
         layout = checked_layout(**dict(layout) | stated)
@@ -61,6 +66,8 @@ def read_history(
     layout = _respelled(table, layout, stated)
     history, rows = read_rows(table, layout, from_file=is_file(source), trusted=trusted)
     check_not_pooled(history, rows)
+    if events and layout.events and all(find(table.columns, x) for x in layout.event_columns):
+        history = replace(history, events=read_events(rows, history, None))
     history = with_suspicions(history, rows)
     announce(history.notes)
     return history
@@ -154,4 +161,4 @@ def _realigned(cohort: Cohort, layout: Layout, trusted: frozenset[str]) -> Cohor
     # The second reading finds the same things, but may give other remedies after them.
     found = {note.partition(". ")[0] for note in cohort.notes}
     new = [note for note in realigned.notes if note.partition(". ")[0] not in found]
-    return replace(realigned, layout=layout, notes=(*cohort.notes, *new))
+    return replace(realigned, layout=layout, notes=(*cohort.notes, *new), events=cohort.events)

@@ -1,6 +1,7 @@
 """How to read a table again. It is saved with a model, so it holds nothing about subjects."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Literal, Self
 
 import numpy as np
@@ -14,6 +15,29 @@ from decursus.cohort.limits import MAX_MARKERS
 DAYS_IN = {"hours": 1 / 24, "days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
 
 type DeclaredCodes = tuple[FiniteFloat | str, ...]
+
+
+class EventColumns(BaseModel):
+    """Where a table has its events. Without a `time`, the `status` is that at each visit."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    status: str
+    time: str | None = None
+    after: str | None = None  # when a subject was last known to be free of their event
+    entry: str | float | None = None
+    censored: tuple[str, ...] = ()
+    terminal: tuple[str, ...] = ()
+    clock: Literal["visits", "entry"] = "visits"
+    unit: str | None = None  # of times since entry
+
+    @property
+    def times(self) -> tuple[str, ...]:
+        return tuple(x for x in (self.time, self.after, self.entry) if isinstance(x, str))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.status, *self.times)
 
 
 class Layout(BaseModel):
@@ -41,6 +65,7 @@ class Layout(BaseModel):
     treatment: str | None = None  # when it began
     arm: str | None = None
     control: str | None = None  # the arm that is untreated
+    events: EventColumns | None = None
     missing: DeclaredCodes = ()
     missing_by_column: dict[str, DeclaredCodes] = {}
     decimal: Literal[".", ","] | None = None
@@ -80,10 +105,16 @@ class Layout(BaseModel):
         return tuple(name for name in (self.treatment, self.arm) if name)
 
     @property
+    def event_columns(self) -> tuple[str, ...]:
+        return self.events.names if self.events else ()
+
+    @property
     def columns(self) -> tuple[str, ...]:
         """Every column in use, once."""
         names = self.subject + self.time_columns + self.markers + self.covariates
-        return tuple(dict.fromkeys(names + self.varying + self.treatment_columns))
+        return tuple(
+            dict.fromkeys(names + self.varying + self.treatment_columns + self.event_columns)
+        )
 
     @property
     def has_calendar(self) -> bool:
@@ -110,6 +141,26 @@ class Layout(BaseModel):
             return {self.time: to_dates(origin + time * DAYS_IN[self.unit]), **born}
         return {self.time: time}
 
+    def causes(self, labels: Sequence[str]) -> dict[str, str]:
+        """Each one's name in results, where a number alone would say nothing."""
+        status = self.events.status if self.events else "event"
+        return {x: status + f"={x}" * (len(labels) > 1) if x.isdigit() else x for x in labels}
+
+    def timed_by(self, name: str) -> Self:
+        """For a table that has this one column of times."""
+        return self.model_copy(update={"time": name, "elapsed": None})
+
+    def event_clock(
+        self, entry: np.ndarray, origins: np.ndarray | None
+    ) -> tuple[Self, np.ndarray | None]:
+        """A layout whose visits would be timed as the events are, and the origins for it."""
+        events = self.events
+        if not events or events.clock == "visits":
+            return self, origins
+        unit = self.unit if events.unit or self.unit in DAYS_IN else "days"  # or else it cancels
+        since = {"elapsed": events.time, "elapsed_unit": events.unit or unit, "time_unit": unit}
+        return self.model_copy(update=since | {"kind": "elapsed", "day_numbers": False}), entry
+
     def in_use(self, given: Names | None) -> frozenset[str]:
         """Columns that the user named, in this layout's spelling."""
         names = [find(self.columns, x) or x for x in as_names(() if given is None else given)]
@@ -124,6 +175,7 @@ class Layout(BaseModel):
     def with_covariates(self, used: set[str]) -> Self:
         """Without the other covariates, so that a history need not have them."""
         dropped = set(self.covariates) - used - {*self.time_columns, *self.treatment_columns}
+        dropped -= set(self.event_columns)
         codes = {name: x for name, x in self.missing_by_column.items() if name not in dropped}
         covariates = tuple(name for name in self.covariates if name in used)
         return self.model_copy(update={"covariates": covariates, "missing_by_column": codes})
@@ -137,7 +189,8 @@ class Layout(BaseModel):
     def codes(self, name: str) -> DeclaredCodes:
         """The missing-value codes of a column. Day 999 is a time, unless that column says so."""
         shared = self.missing
-        if name in (*self.time_columns, self.treatment) and self.kind != "dates":
+        times = (*self.time_columns, self.treatment, *(self.events.times if self.events else ()))
+        if name in times and self.kind != "dates":
             shared = tuple(code for code in shared if isinstance(code, str))
         return shared + self.missing_by_column.get(name, ())
 
@@ -176,6 +229,23 @@ class Layout(BaseModel):
                 "Say which arm is untreated with control_arm= (--control-arm), or when each "
                 "subject's treatment began with treatment= (--treatment)."
             )
+        return self
+
+    @model_validator(mode="after")
+    def _check_events(self) -> Self:
+        if not (events := self.events):
+            return self
+        if used := {events.status, events.time} & {*self.markers, *self.subject, *self.covariates}:
+            raise InputError(f"Column {used.pop()!r} is used twice. Give each column one role.")
+        if not events.time and (events.after or events.clock == "entry"):
+            raise InputError("event_after= and event_clock= need event_time= (--event-time).")
+        if events.unit:
+            check_choice("time unit", events.unit, DAYS_IN)
+            if events.clock != "entry" or self.unit not in DAYS_IN:
+                raise InputError(
+                    "event_unit= is that of times since entry, so it needs event_clock='entry', "
+                    "and the visits' own time_unit= (--event-clock, --time-unit)."
+                )
         return self
 
     @model_validator(mode="after")

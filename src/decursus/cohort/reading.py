@@ -7,21 +7,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import ValidationError
 
-from decursus.base.errors import InputError, check_choice
+from decursus.base.errors import InputError, check_choice, first_problem
 from decursus.base.notes import Note, announce
 from decursus.cohort.cells.dates import check_not_disguised, is_dates, is_day_numbers
 from decursus.cohort.cells.text import MaybeCode, as_label, as_words
 from decursus.cohort.cohort import Cohort, check_markers_vary
 from decursus.cohort.columns import Names, as_list, as_names, check_role, column, find
 from decursus.cohort.io.tables import Source, is_file, read_table
-from decursus.cohort.layout import DeclaredCodes, Layout, checked_layout
+from decursus.cohort.layout import DeclaredCodes, EventColumns, Layout, checked_layout
 from decursus.cohort.screening.arms import check_starts
 from decursus.cohort.screening.bookkeeping import without_bookkeeping
+from decursus.cohort.screening.events import check_events
 from decursus.cohort.screening.outliers import check_outliers
 from decursus.cohort.screening.pooling import check_not_pooled
 from decursus.cohort.screening.redundancy import without_redundant
 from decursus.cohort.screening.suspicions import with_suspicions
+from decursus.cohort.visits.events import labels_of, read_events
 from decursus.cohort.visits.long import Long, find_long, names_in
 from decursus.cohort.visits.markers import default_markers
 from decursus.cohort.visits.rows import read_rows
@@ -46,6 +49,15 @@ def read_cohort(
     treatment: str | None = None,
     arm: str | None = None,
     control_arm: object = None,
+    event: str | None = None,
+    event_time: str | None = None,
+    event_after: str | None = None,
+    event_clock: str | None = None,
+    event_unit: str | None = None,
+    event_table: Source | None = None,
+    censored: object = None,
+    terminal: object = None,
+    entry: str | float | None = None,
     time_unit: str | None = None,
     birth: str | None = None,
     elapsed: str | None = None,
@@ -76,6 +88,15 @@ def read_cohort(
         treatment: When treatment began, on the visits' clock. It is empty for the untreated.
         arm: Which treatment it was. Without `treatment`, it began at the first visit.
         control_arm: The arm that is untreated, such as `"placebo"`.
+        event: Each subject's status: 0 if censored, and otherwise the cause of their event.
+        event_time: When that was. Without it, `event` is the status at each visit.
+        event_after: When they were last seen free of it, if that is all that is known.
+        event_clock: `"entry"` if those are times since entry, and not on the visits' clock.
+        event_unit: The unit of such times, if it is not `time_unit`.
+        event_table: A table with a row for each subject, if the events' columns are there.
+        censored: The status or statuses that mean no event, if not 0.
+        terminal: The causes after which there are no visits.
+        entry: A column or a number: when subjects came at risk, if not at their first visit.
         time_unit: The unit of `time`, or the one that dates are turned into (years).
         birth: Dates of birth. Without them, dates count from each subject's first visit.
         elapsed: Time since entry, which is added to `time`.
@@ -96,6 +117,11 @@ def read_cohort(
     chosen = () if markers is None else as_names(markers)
     roles = (*subject_names, time_name, *as_names(covariates), *as_names(varying))
     roles += tuple(filter(None, (birth, elapsed, treatment, arm)))
+    outcome = {"time": event_time, "after": event_after, "clock": event_clock, "unit": event_unit}
+    labels = {"censored": labels_of(censored), "terminal": labels_of(terminal)}
+    events = _event_columns(event, outcome | labels | {"entry": entry}, event_table)
+    if events and event_table is None:
+        roles += events.names
     if bool(marker_column) != bool(value_column):
         raise InputError(
             "A long table needs both marker_column= and value_column= (--marker-column, "
@@ -123,7 +149,7 @@ def read_cohort(
         tests = names_in(table, long)
         for name in chosen:
             check_choice(f"{long.marker} entry", find(tests, name) or name, tests)
-    own_codes = _own_codes(by_column, roles, chosen, long)
+    own_codes = _own_codes(by_column, (*roles, *(events.names if events else ())), chosen, long)
 
     times, time_codes = columns[time_name], shared + own_codes.get(time_name, ())
     if elapsed and is_durations(columns[elapsed]):
@@ -148,6 +174,7 @@ def read_cohort(
         treatment=treatment,
         arm=arm,
         control=None if control_arm is None else as_label(pd.Series([control_arm])).item(),
+        events=events,
         missing=shared,
         missing_by_column=own_codes,
         decimal=decimal,
@@ -164,6 +191,8 @@ def read_cohort(
         check_not_disguised(times, time_codes)
     try:
         cohort, rows = read_rows(table, layout, from_file=from_file, trusted=trusted)
+        if events:
+            cohort = replace(cohort, events=read_events(rows, cohort, event_table))
     except MaybeCode as error:
         raise InputError(f"{error} {error.remedy}") from None
 
@@ -180,6 +209,7 @@ def read_cohort(
         notes.append(Note(t"Left out {named(unseen)}, with no timed value of any marker."))
         cohort = cohort.take(np.ones(len(cohort.time), bool))
     notes += check_starts(cohort)
+    check_events(cohort)
     layout = cohort.layout.model_copy(update={"time_unit": time_unit or evident_unit(cohort)})
     cohort = replace(cohort, layout=layout, notes=(*cohort.notes, *notes))
     announce(cohort.notes)
@@ -191,6 +221,20 @@ def read_visits(
 ) -> Cohort:
     """Markers that the table lacks are missing throughout. Subjects without values are kept."""
     return with_suspicions(*read_rows(table, layout, from_file=from_file, trusted=trusted))
+
+
+def _event_columns(
+    status: str | None, options: Mapping[str, object], table: Source | None
+) -> EventColumns | None:
+    given = {name: x for name, x in options.items() if x is not None and x != ()}
+    if status is None:
+        if given or table is not None:
+            raise InputError("Events need their status too. Name its column in event= (--event).")
+        return None
+    try:
+        return EventColumns.model_validate(given | {"status": status})
+    except ValidationError as error:
+        raise InputError(f"The event's {first_problem(error)}") from None
 
 
 def _limit_codes(given: Limits | None) -> list[str]:

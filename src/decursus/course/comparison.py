@@ -7,11 +7,12 @@ import numpy as np
 from scipy.special import chdtrc
 
 from decursus.base.errors import InputError, listed
-from decursus.cohort import Cohort
+from decursus.cohort import Cohort, read_history
 from decursus.course.core.fitted import Fitted
 from decursus.course.fit.nesting import gain_of
 from decursus.course.model import History, Model
 from decursus.course.parts import SWITCHED
+from decursus.course.parts.factors import RiskFactors
 from decursus.course.parts.kinds import of_kind
 from decursus.course.parts.regression import Regression
 from decursus.course.setting.options import FORMULAS
@@ -116,9 +117,11 @@ def _check_alike(a: Model, b: Model) -> None:
 
 
 def _training_cohort(model: Model, table: History) -> Cohort:
-    cohort, record = model.read(table), model.record
+    cohort, record = model.read(read_history(table, model.fitted.layout, events=True)), model.record
     cohort = cohort.take(np.ones(len(cohort.time), bool))
     assert record
+    if model.fitted.frame.events and cohort.events.empty:
+        raise InputError("These models have events. Give the cohort from read_cohort, with them.")
     same = (len(cohort.ids), np.isfinite(cohort.values).sum()) == (record.subjects, record.values)
     if not (same and np.isclose(cohort.time.mean(), model.fitted.clock.centre)):
         raise InputError("This is not the table that the models were fitted to. Give that one.")
@@ -148,4 +151,6 @@ def _designs(fitted: Fitted, cohort: Cohort) -> dict[str, np.ndarray]:
     traits, who = subjects.traits, subjects.owner
     found = {name: traits["regressors"][list(x)] for name, x in vars(regression).items()}
     found["varying"] = fitted.frame.varying.design(cohort.varying_at(who, cohort.time), len(who))
-    return found
+    for factors in of_kind(fitted.course.parts, RiskFactors):
+        found["hazard"] = traits["regressors"][list(factors.columns)]
+    return {"hazard": traits["regressors"][:0]} | found

@@ -16,6 +16,7 @@ from decursus.course.core.assembly import check_names, declared
 from decursus.course.core.ensemble import Ensemble, check_ensemble
 from decursus.course.core.fitted import Fitted, Record
 from decursus.course.parts import PARTS, SWITCHED
+from decursus.course.setting.causes import Causes
 from decursus.course.setting.frame import ABSURD, Frame, Setting, checked_array
 from decursus.course.setting.options import Options
 from decursus.inference.density import flatten
@@ -128,6 +129,11 @@ def _root(name: str, rows: list[list[float]], count: int) -> np.ndarray:
     return checked_array(name, rows, (count, max(map(len, rows), default=0)))
 
 
+def _causes_agree(causes: Causes) -> bool:
+    count = len(causes.labels)
+    return len(causes.rates) == count and len(causes.factors) in (1, count)
+
+
 def _assemble(content: Shared) -> Fitted:
     options, frame, size = content.options, content.frame, len(content.layout.markers)
     if not sorted(content.layout.markers) == frame.markers == sorted(frame.supports):
@@ -141,6 +147,10 @@ def _assemble(content: Shared) -> Fitted:
         factors(frame.varying.formula, content.layout.varying)
     if bool(frame.treatment) != bool(content.layout.treatment_columns):
         raise ValueError("frame and layout differ on the treatment")
+    if bool(frame.events) != bool(content.layout.events):
+        raise ValueError("frame and layout differ on the events")
+    if frame.events and not _causes_agree(frame.events):
+        raise ValueError("the causes and their rates differ in number")
     check_names(options, content.layout.markers)
     options = options.but(**{switch: options.wants(switch) for switch in SWITCHED})
     span = checked_array("span", content.span, (2, size))

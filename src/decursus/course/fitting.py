@@ -24,6 +24,7 @@ from decursus.course.results.parameters import traces
 from decursus.course.setting.frame import Frame, Setting
 from decursus.course.setting.options import Options
 from decursus.course.stacking.learning import learn
+from decursus.course.stacking.recalibration import recalibrated
 from decursus.inference.blocks import one_blas_thread
 from decursus.inference.information import uncertainty
 from decursus.inference.likelihood import marginal_likelihood
@@ -72,6 +73,8 @@ def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
         with one_blas_thread():
             ensemble, skill = learn(fitted, cohort, errors.samplers)
         fitted = replace(fitted, ensemble=ensemble)
+        if frame.events and options.links:
+            fitted = recalibrated(fitted, cohort)
     announce(notes)
     record = Record(
         subjects=len(cohort.ids),

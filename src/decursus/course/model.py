@@ -14,7 +14,7 @@ from decursus.cohort.columns import Names
 from decursus.cohort.histories import Asked
 from decursus.course import file
 from decursus.course.core.fitted import Doubt, Fitted, Record
-from decursus.course.predict import forecast, outcomes, plausibility, simulation, subjects
+from decursus.course.predict import forecast, outcomes, plausibility, risks, simulation, subjects
 from decursus.course.results import digest, notebook, scenarios, summary
 from decursus.course.results.parameters import effect_table, joint_tests, with_monte_carlo
 from decursus.course.results.scenarios import Values
@@ -122,8 +122,30 @@ class Model:
         rows, who, time, cohort = self._when(self.read(history, trust=trust), at, ahead)
         found, unusual = forecast.predict(self.fitted, cohort, who, time, level=level, seed=seed)
         return forecast.as_table(rows, self.markers, found).assign(
-            unusual=np.repeat(unusual[who], len(self.markers))
+            unusual=np.repeat(unusual[who], len(self.markers)), **summary.conditions(self.fitted)
         )
+
+    def risk(
+        self,
+        history: History,
+        *,
+        at: Table | None = None,
+        ahead: float | Sequence[float] | None = None,
+        given: Table | None = None,
+        level: float = 0.9,
+        seed: int = 0,
+        trust: Names = (),
+    ) -> pd.DataFrame:
+        """The chance of an event of each cause by some time, for subjects who have had none.
+
+        `given` has the subject and time columns, and says when each was last known to be free of
+        events. By default that is their last visit. `ahead` counts from there.
+        """
+        cohort = self.read(history, trust=trust)
+        start = risks.last_known_free(self.fitted, cohort, given)
+        rows, who, time, cohort = self._when(cohort, at, ahead, start)
+        found = risks.incidence(self.fitted, cohort, start, who, time, level=level, seed=seed)
+        return risks.as_table(self.fitted, rows, found)
 
     def probability(
         self,
@@ -142,6 +164,7 @@ class Model:
             threshold=list(thresholds.values()) * len(rows),
             probability=found.T.ravel(),
             unusual=np.repeat(unusual[who], len(thresholds)),
+            **summary.conditions(self.fitted),
         )
 
     def draws(
@@ -250,7 +273,11 @@ class Model:
         file.write(path, self.fitted, self.record)
 
     def _when(
-        self, history: Cohort, at: Table | None, ahead: float | Sequence[float] | None
+        self,
+        history: Cohort,
+        at: Table | None,
+        ahead: float | Sequence[float] | None,
+        start: np.ndarray | None = None,
     ) -> Asked:
         """The rows of a forecast, with each one's subject and time."""
         if at is not None and ahead is None:
@@ -258,7 +285,7 @@ class Model:
             plausibility.check_times(self.fitted, asked.history, asked.who, asked.time)
             return asked
         if ahead is not None and at is None:
-            return Asked(*forecast.after_last_visit(history, ahead), history)
+            return Asked(*forecast.after_last_visit(history, ahead, start), history)
         raise InputError("Say when, with either `at` (a table) or `ahead` (such as [1, 2, 5]).")
 
     def __repr__(self) -> str:

@@ -66,6 +66,13 @@ class Density(Protocol):
     def log_density(self, theta: Parameters, z: Array, block: Block) -> Array:
         """log p(visits, z | theta), in coordinates z that make the posterior nearly Gaussian."""
 
+    @property
+    def truncated(self) -> bool:
+        """Whether subjects were only seen because they passed a selection."""
+
+    def log_selection(self, theta: Parameters, traits: Arrays) -> Array:
+        """The log of each subject's chance of that. `log_density` is the density of passing too."""
+
     def guess(self, theta: Parameters, traits: Arrays) -> tuple[np.ndarray, np.ndarray]:
         """A rough centre and spread of z before any visit is seen, each (effects, subjects)."""
 
@@ -120,24 +127,25 @@ def on_lanes(theta: Parameters) -> Parameters:
     return {name: value[..., None, None] for name, value in theta.items()}
 
 
-type Step = Callable[[Any, Any, Any, dict[str, Array]], tuple[Any, Array]]
+type Step = Callable[[Any, Any, Any, dict[str, Array]], tuple[Any, Any]]
 
 
 def _visit(step: Step, model: Any, block: Block, j: Array | int, shared: Any, state: Any) -> Any:
     visit = {name: column[j] for name, column in block.visits.items()}
     state, term = step(model, shared, state, visit)
-    return state, jnp.where(j < block.counts, term, 0.0)
+    return state, jax.tree.map(lambda x: jnp.where(j < block.counts, x, 0.0), term)
 
 
-def sum_over_visits(step: Step, model: Any, shared: Any, state: Any, block: Block) -> Array:
-    """Σ_j of the terms in `state, term = step(model, shared, state, visit_j)`.
+def sum_over_visits(step: Step, model: Any, shared: Any, state: Any, block: Block) -> Any:
+    """Σ_j of the pytrees of terms in `state, term = step(model, shared, state, visit_j)`.
 
     The loop stops at the block's longest subject, so one compiled program serves any number of
     visits. JAX cannot reverse such a loop, hence the explicit backward pass below. Gradients
     reach `shared` and `state`, which may start with fewer lanes than it comes to have.
     """
     after = jax.eval_shape(partial(_visit, step, model, block, 0), shared, state)
-    start = jax.tree.map(lambda x, like: jnp.broadcast_to(x, like.shape), (state, 0.0), after)
+    start = state, jax.tree.map(lambda _: 0.0, after[1])
+    start = jax.tree.map(lambda x, like: jnp.broadcast_to(x, like.shape), start, after)
     return _loop(step, model, shared, start, block)
 
 
@@ -153,10 +161,10 @@ def _forward(step: Step, model: Any, shared: Any, start: Any, block: Block) -> t
         state, total, history = carry
         history = jax.tree.map(lambda past, now: past.at[j].set(now), history, state)
         state, term = visit(j, shared, state)
-        return state, total + term, history
+        return state, jax.tree.map(jnp.add, total, term), history
 
     capacity = len(next(iter(block.visits.values())))
-    # Left unset, since most of it is never used, and clearing it took a quarter of a gradient.
+    # Left unset where the device allows, since most of it is never used.
     history = jax.tree.map(lambda leaf: lax.empty((capacity, *leaf.shape), leaf.dtype), state)
     _, total, history = lax.fori_loop(0, block.counts.max(), advance, (state, total, history))
     return total, (model, shared, history, block)

@@ -15,6 +15,7 @@ from decursus.inference.blocks import in_parallel, join
 from decursus.inference.density import Block, Density, Packed, Parameters, on_lanes, pack
 from decursus.inference.mcmc import CHAINS, lanes_last
 from decursus.inference.scores import Sampler
+from decursus.inference.truncation import selection
 
 POINTS = 256  # in one lattice
 SCALE, STRETCH = 0.65, 0.3  # proposals are SCALE sinh(STRETCH × logistic) / STRETCH posterior SDs
@@ -56,7 +57,8 @@ def marginal_likelihood(
             log_mean = np.logaddexp.reduce(rounds) - np.log(len(rounds))
             variance = np.exp(rounds - log_mean).var(axis=0, ddof=1) / len(rounds)
             if variance.sum() < allowance or len(rounds) == most:
-                return log_mean + variance / 2, variance.sum()  # the log of a mean is biased low
+                log_mean += variance / 2  # the log of a mean is biased low
+                return log_mean - selection(model, packed, sampler.batch)[0], variance.sum()
 
     values, variances = zip(*in_parallel(integrate, samplers), strict=True)
     return Likelihood(

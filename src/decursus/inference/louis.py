@@ -6,9 +6,10 @@ import jax
 import numpy as np
 
 from decursus.inference.blocks import in_parallel
-from decursus.inference.density import Density, Parameters, pack
+from decursus.inference.density import Density, Parameters, flatten, pack, unflatten
 from decursus.inference.mcmc import gradients
 from decursus.inference.scores import Sampler, chain_mean, thinned
+from decursus.inference.truncation import selection
 
 ENOUGH_BLOCKS = 40  # a larger cohort's Hessian is taken from an even sample of its blocks
 MOST_AXES = 160  # each costs up to a pass over the data
@@ -59,4 +60,20 @@ def observed_information(
     slopes, covariance = (np.sum(x, axis=0) for x in zip(*found, strict=True))
     slopes = slopes.reshape(len(steps), count, together, -1).mean(axis=-1)
     information = -slopes.mT.reshape(-1, count)[:count] / STEP - covariance
+    if model.truncated:
+        information += _of_selection(model, theta, samplers, axes)
     return (information + information.T) / 2 * weight
+
+
+def _of_selection(
+    model: Density, theta: Parameters, samplers: list[Sampler], axes: np.ndarray
+) -> np.ndarray:
+    """The Hessian of the log of subjects' chances of being seen."""
+
+    def slopes(step: np.ndarray) -> np.ndarray:
+        packed = pack(unflatten(flatten(theta) + step, theta))
+        found = np.vstack([selection(model, packed, each.batch)[1] for each in samplers])
+        return found.sum(axis=0, dtype=float)
+
+    here, *moved = in_parallel(slopes, [0 * axes[:, 0], *STEP * axes.T])
+    return (np.array(moved) - here) @ axes / STEP

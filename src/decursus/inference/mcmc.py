@@ -4,6 +4,7 @@ Only what evaluates the density is compiled. The small linear algebra around it 
 with subjects first, where it costs no more to run and nothing to compile.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -153,7 +154,20 @@ def locate(
     count: int,
     near: Chains | None = None,
 ) -> Chains:
-    """Chains near each posterior, however narrow it is, by Newton steps on a cloud of points.
+    """Chains near each posterior, however narrow it is."""
+    *_, (centre, factor, _) = approach(model, packed, block, rng, count, near)
+    return Chains(rng.standard_normal((*centre.shape[:2], count)), centre, factor)
+
+
+def approach(
+    model: Density,
+    packed: Packed,
+    block: Block,
+    rng: np.random.Generator,
+    count: int,
+    near: Chains | None = None,
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Centres, factors and who has arrived, after each Newton step on a cloud of points.
 
     Over a whitened cloud, the gradients of a Gaussian have the square of its precision as their
     covariance. That root is positive definite for any target, which a Hessian is not.
@@ -162,7 +176,7 @@ def locate(
     centre, spread = (
         x.T[..., None] for x in jax.device_get(model).guess(jax.device_get(packed).theta, traits)
     )
-    subjects, effects, _ = centre.shape
+    effects = centre.shape[1]
     centre, factor = (near.mean, near.factor) if near else (centre, 0.5 * spread * np.eye(effects))
     for _ in range(NEWTON_STEPS):
         z = centre + factor @ white_cloud(rng, effects)
@@ -174,9 +188,10 @@ def locate(
         whitened_step = axes.mT @ pull / np.sqrt(precision.mT)
         step = factor @ whitened_step
         centre = centre + step / np.maximum(1, np.abs(step / spread).max(axis=1, keepdims=True))
-        if np.abs(whitened_step).max() < 2 and precision.max() < 10:
-            break
-    return Chains(rng.standard_normal((subjects, effects, count)), centre, factor)
+        arrived = (np.abs(whitened_step).max(axis=(1, 2)) < 2) & (precision.max(axis=(1, 2)) < 10)
+        yield centre, factor, arrived
+        if arrived.all():
+            return
 
 
 def _in_effects(

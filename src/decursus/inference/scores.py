@@ -28,6 +28,7 @@ from decursus.inference.mcmc import (
     sweep,
     white_cloud,
 )
+from decursus.inference.truncation import selection
 
 # A rate of acceptance. Under it, narrow posteriors have moved faster than few chains can learn.
 LEFT_BEHIND = 0.4
@@ -149,7 +150,8 @@ def advance(
             scores += past.coefficients.mT @ chain_mean(terms)
             quadratic = _regress(past, left, terms, rate)
         regressions = _regress(sampler.linear, s, g, rate), quadratic
-        results = (x[:filled] for x in (scores[..., 0], acceptance, lost))
+        scores = scores[:filled, :, 0] - selection(model, packed, sampler.batch)[1]
+        results = scores, acceptance[:filled], lost[:filled]
         samplers[k] = Sampler(
             sampler.batch, sampler.rng, adapt(chains, rate), *regressions, *results
         )

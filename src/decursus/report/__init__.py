@@ -3,6 +3,7 @@
 from decursus.report.checks import plot_check
 from decursus.report.course import plot_course, plot_curves, plot_layers, plot_order, plot_tube
 from decursus.report.estimates import plot_effects, plot_traces
+from decursus.report.events import plot_events
 from decursus.report.fits import plot_fits, plot_observed
 from decursus.report.forecast import plot_forecast
 from decursus.report.groups import plot_groups
@@ -18,6 +19,7 @@ __all__ = [
     "plot_course",
     "plot_curves",
     "plot_effects",
+    "plot_events",
     "plot_fits",
     "plot_forecast",
     "plot_groups",

@@ -15,6 +15,7 @@ from decursus.course.predict.forecast import summarise_draws
 from decursus.course.predict.posterior import quantiles
 from decursus.course.predict.simulation import draw_effects
 from decursus.report.canvas import LARGE, Markers, add_key, chosen, label, panels, set_title
+from decursus.report.events import draw_risks
 from decursus.report.labels import marker_label, plain, tick, time_label
 from decursus.report.style import BLUE, GREY, INK, MID, ORANGE, PALE, Style
 from decursus.studies.checks.curves import shown
@@ -27,6 +28,9 @@ STYLES: dict[str, Style] = {
     "typical course": {"color": GREY, "linewidth": 1.3, "linestyle": (0, (4, 2))},
 }
 FOOT = "The bands are for what would be measured. The forecast does not model death."
+WITH_EVENTS = (
+    "Risks are given no event by the last visit. Markers are as if measured whatever follows."
+)
 
 
 def plot_forecast(
@@ -56,10 +60,16 @@ def plot_forecast(
     whole = np.linspace(cohort.time[0], future[-1], POINTS)
     fan, typical = _fan(fitted, cohort, future, seed), _typical(fitted, cohort, whole)
 
-    size = (8.0, 4.2) if len(names) == 1 else (LARGE[0] + 0.4, LARGE[1])
-    foot = f"Subject {plain(cohort.ids[0], 24)}. {FOOT}" if ids else FOOT
-    figure, plots = panels(names, 2 if len(names) <= 4 else 3, key=True, size=size, foot=foot)
-    for plot, name in zip(plots, names, strict=True):
+    risks = [f"Risk of {name}" for name in fitted.causes.values()] if fitted.frame.events else []
+    titles, foot = names + risks, WITH_EVENTS if risks else FOOT
+    size = (8.0, 4.2) if len(titles) == 1 else (LARGE[0] + 0.4, LARGE[1])
+    foot = f"Subject {plain(cohort.ids[0], 24)}. {foot}" if ids else foot
+    figure, plots = panels(titles, 2 if len(titles) <= 4 else 3, key=True, size=size, foot=foot)
+    for plot in plots:
+        plot.set_xlim(whole[0] - 0.03 * np.ptp(whole), whole[-1])
+    if risks:
+        draw_risks(plots[len(names) :], fitted, cohort, future, seed)
+    for plot, name in zip(plots, names, strict=False):
         k = model.markers.index(name)
         for (_, lower, upper), colour in zip(fan[k], FAN.values(), strict=True):
             plot.fill_between(future, lower, upper, color=colour, linewidth=0)
@@ -69,7 +79,6 @@ def plot_forecast(
             rows = cohort.censored[:, k] == side
             style: Style = STYLES["measured"] | {"marker": shape}
             plot.plot(cohort.time[rows], cohort.values[rows, k], **style)
-        plot.set_xlim(whole[0] - 0.03 * np.ptp(whole), whole[-1])
         if passing is not None and name in list(passing.marker):
             _threshold(plot, passing.set_index("marker").loc[name], ahead)
         label(plot, time_label(fitted.layout), marker_label(fitted.layout, name))

@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from decursus.base.files import StrPath, write_text
 from decursus.base.notes import anonymous
-from decursus.cohort import Cohort
+from decursus.cohort import Cohort, read_history
 from decursus.course.model import History, Model
 from decursus.course.predict.subjects import Placement
 from decursus.course.results import summary
@@ -15,6 +15,7 @@ from decursus.report import words
 from decursus.report.checks import plot_check
 from decursus.report.course import plot_course, plot_curves, plot_order, times
 from decursus.report.estimates import forest_rows, plot_effects, plot_traces
+from decursus.report.events import plot_events
 from decursus.report.fits import draw_fits, draw_observed, sample_fits
 from decursus.report.groups import groupings, plot_groups
 from decursus.report.subjects import (
@@ -64,7 +65,8 @@ def write_report(
 
     Returns its "predictive", "residual" and "pattern" checks. One that fails is also logged.
     """
-    page = render_report(model, model.read(history), title=title, ids=ids)
+    cohort = model.read(read_history(history, model.fitted.layout, events=True))
+    page = render_report(model, cohort, title=title, ids=ids)
     write_text(path, page.html)
     for kind in page.failed:
         logging.getLogger("decursus").warning("Warning: %s See %s.", page.verdicts[kind], path)
@@ -94,6 +96,7 @@ def render_report(
         "fits": ids and draw_fits(fitted, fits, details[:MOST_FITTED]),
         "effects": bool(forest_rows(fitted)) and plot_effects(model),
         **{f"groups{k}": plot_groups(model, x, markers=details) for k, x in enumerate(groups)},
+        "events": fitted.frame.events and not cohort.events.empty and plot_events(model, cohort),
         "curves": model.fitted.is_learned and plot_curves(model, span, markers=details),
         "traces": model.record and plot_traces(model),
     } | {name: plot_check(check, markers=_worst_markers(check)) for name, check in checks.items()}

@@ -126,11 +126,14 @@ def methods(model: Model) -> str:
         if record
         else "The parameters were estimated by other software and imported.",
         "Subjects' onsets and paces are posterior medians. Missed visits and dropout were taken "
-        "to be missing at random.",
+        f"to be missing at random{', given the events' if frame.events else ''}.",
         "Forecasts were stacked with a median regression and gradient-boosted trees, and their "
         "intervals recalibrated, by cross-fitting over subjects."
         if model.fitted.ensemble
         else "",
-        "Forecasts do not model death: they describe a subject who is still there to be measured.",
+        "Forecasts of markers are as if measured, whatever event follows."
+        if frame.events
+        else "Forecasts do not model death: they describe a subject who is still there to be "
+        "measured.",
     ]
     return " ".join(filter(None, sentences))

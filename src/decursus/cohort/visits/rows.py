@@ -51,7 +51,8 @@ def read_rows(
     table, derived = without_derived(table, layout)
     notes = remarks + derived
     numeric = (*layout.time_columns, *valued, *layout.covariates)
-    numeric += tuple(x for x in (layout.treatment, *layout.varying) if x and find(table.columns, x))
+    optional = (layout.treatment, *layout.varying, *layout.event_columns[1:])
+    numeric += tuple(x for x in optional if x and find(table.columns, x))
     decimal = layout.decimal or decimal_mark(column(table, name) for name in numeric)
     settled = layout.model_copy(update={"decimal": decimal})
 

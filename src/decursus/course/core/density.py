@@ -3,13 +3,17 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import register_dataclass
 
 from decursus.base.arrays import Arrays, Tensor, total
+from decursus.base.draws import stratified
+from decursus.course.core.hazards import Hazards, with_risk_sets
 from decursus.course.core.kalman import Filter, State
 from decursus.course.core.rows import abreast
 from decursus.course.core.trajectory import Trajectory
+from decursus.course.parts.events import Events
 from decursus.course.parts.kinds import (
     Clock,
     Curve,
@@ -26,6 +30,7 @@ from decursus.course.parts.sources import orthogonal
 from decursus.inference.density import Block, Subjects, on_lanes, sum_over_visits
 
 LEAST_PRECISION = 0.01  # of a stage: without any value, its error is then wide but finite
+SELECTION_DRAWS = 32  # for a subject. Neighbours get other ones, so the errors average out
 
 
 @register_dataclass
@@ -44,6 +49,15 @@ class Course:
         return of_kind(self.parts, Curve)[0]
 
     @property
+    def events(self) -> Events | None:
+        return next(iter(of_kind(self.parts, Events)), None)
+
+    @property
+    def truncated(self) -> bool:
+        """Whether subjects had to be free of events for a while in order to enter."""
+        return bool(self.events and self.events.delayed)
+
+    @property
     def loadings(self) -> list[str]:
         """The parameters whose last axis is the sources."""
         return [name for part in self.parts for name in part.loadings]
@@ -60,12 +74,21 @@ class Course:
         """log p(visits, z | theta)."""
         process = Process(self, theta)
         subject = process.subject(z, block.traits)
-        shared = (*process.trajectory(subject.effects)[1:], block.traits["entry"])
-        visits = total(sum_over_visits(_visit, self, shared, process.filter.prior, block))
-        return sum((term.log_density(theta, subject) for term in of_kind(self.parts, Term)), visits)
+        found = (_with_events if self.events else _of_visits)(process, subject.effects, block)
+        return sum((term.log_density(theta, subject) for term in of_kind(self.parts, Term)), found)
+
+    def log_selection(self, theta: Arrays, traits: Arrays) -> Tensor:
+        """The log of the chance that someone with these traits is free of events at entry."""
+        process, subjects = Process(self, theta), traits["admitted"].shape[-1]
+        normal = stratified(2 + self.population.sources, SELECTION_DRAWS, subjects)
+        effects = process.drawn(jnp.asarray(normal, jnp.float32), traits)
+        _, log_chance = process.hazards(effects, traits).arrival()
+        return jnp.log(jnp.exp(log_chance).mean(axis=0))
 
     def arrange(self, subjects: Subjects) -> Subjects:
         """Unless the markers are tied together, each can be taken at its own time."""
+        if self.events:
+            return with_risk_sets(subjects)
         separable = all(link.separable for link in of_kind(self.parts, Link))
         return abreast(subjects) if separable and self.curve.separable else subjects
 
@@ -83,12 +106,35 @@ class Course:
         return subjects.having(stage_error=(precision + LEAST_PRECISION) ** -0.5)
 
 
+def _of_visits(process: Process, effects: Effects, block: Block) -> Tensor:
+    shared = process.trajectory(effects)[1:], block.traits["entry"]
+    return total(sum_over_visits(_visit, process.course, shared, process.filter.prior, block))
+
+
 def _visit(course: Course, shared: tuple, state: State, visit: Arrays) -> tuple[State, Tensor]:
     """The state after a visit, and its values' log densities given the earlier ones."""
-    trajectory = Trajectory(course.parts, *shared[:-1])
+    trajectory = Trajectory(course.parts, *shared[0])
     noise = Filter(course.parts, trajectory.weights)
-    step = noise.step(state, trajectory, visit, shared[-1])
-    return step.state, visit["seen"] * noise.laws.log_density(step.predictive, visit)
+    step = noise.step(state, trajectory, visit, shared[1])
+    return step.state, noise.log_density(step)
+
+
+def _with_events(process: Process, effects: Effects, block: Block) -> Tensor:
+    hazards = process.hazards(effects, block.traits)
+    arrival, log_chance = hazards.arrival()
+    shared = hazards.trajectory[1:], effects._replace(traits=None), block.traits
+    start = process.filter.prior, arrival.log_ratio
+    visits, followed = sum_over_visits(_visit_at_risk, process.course, shared, start, block)
+    return total(visits) + log_chance + hazards.log_density(arrival, followed)
+
+
+def _visit_at_risk(course: Course, shared: tuple, state: tuple, visit: Arrays) -> tuple:
+    """As `_visit`, with the hazards since the visit before."""
+    trajectory = Trajectory(course.parts, *shared[0])
+    hazards = Hazards(Filter(course.parts, trajectory.weights), trajectory, *shared[1:])
+    step = hazards.noise.step(state[0], trajectory, visit, hazards.traits["entry"])
+    log_ratio, followed = hazards.visited(state[1], step)
+    return (step.state, log_ratio), (hazards.noise.log_density(step), followed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,9 +213,11 @@ class Process:
         means = self.means(normal[2:], traits["regressors"])
         return self.course.population.draw(self.theta, normal, means, traits)
 
-    def drawn(self, normal: np.ndarray, traits: Arrays) -> Effects:
+    def drawn(self, normal: Tensor, traits: Arrays) -> Effects:
         """The effects of new subjects, from such numbers, which all parameter sets may share."""
-        lanes = np.broadcast_shapes(normal.shape[1:], self.theta["onset"].shape)
-        traits = {"mean_time": np.zeros(())} | traits | {"stage_error": np.zeros(())}
-        z = self.draw(np.broadcast_to(normal, (len(normal), *lanes)), traits)
-        return self.subject(z, traits).effects
+        means = self.means(normal[2:], traits["regressors"])
+        return self.course.population.drawn(self.theta, normal, means, traits)
+
+    def hazards(self, effects: Effects, traits: Arrays) -> Hazards:
+        """Those of subjects with these effects, if the model has events."""
+        return Hazards(self.filter, self.trajectory(effects), effects, traits)

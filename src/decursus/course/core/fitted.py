@@ -129,6 +129,11 @@ class Fitted(Setting):
         return [name for x in self.course.parts if x.tested for name in x.parameters(sizes(self))]
 
     @property
+    def causes(self) -> dict[str, str]:
+        """The table's label of each cause of events, and its name in words."""
+        return self.layout.causes(self.frame.causes.labels)
+
+    @property
     def usual_follow_up(self) -> float:
         """In model time."""
         return self.frame.design.usual_follow_up / self.clock.unit

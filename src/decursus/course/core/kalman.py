@@ -44,6 +44,15 @@ class State(NamedTuple):
     def covariance(self, i: int, j: int) -> Tensor:
         return self.lower[max(i, j)][min(i, j)]
 
+    def informed(
+        self, gain: Sequence[Tensor], innovation: Tensor, reliability: Tensor = 1
+    ) -> State:
+        """After a measurement."""
+        mean = tuple(x + g * innovation for x, g in zip(self.mean, gain, strict=True))
+        resolved = [reliability * g for g in gain]
+        lower = _triangle(len(mean), lambda i, j: self.lower[i][j] - resolved[i] * gain[j])
+        return State(mean, lower, self.elapsed)
+
     def stacked(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean vector and the covariance matrix, on leading axes."""
         each = range(len(self.mean))
@@ -177,12 +186,8 @@ class Filter:
         """Take in a visit at the state's time."""
         if not self.states:
             return state
-        innovation, reliability = self.laws.innovation(predictive, visit)
         gain = [visit["seen"] * x for x in predictive.gain]
-        mean = tuple(x + g * innovation for x, g in zip(state.mean, gain, strict=True))
-        resolved = [reliability * g for g in gain]
-        lower = _triangle(self.states, lambda i, j: state.lower[i][j] - resolved[i] * gain[j])
-        return State(mean, lower, state.elapsed)
+        return state.informed(gain, *self.laws.innovation(predictive, visit))
 
     def step(
         self,
@@ -199,6 +204,10 @@ class Filter:
         visit = read(visit, predictive) if read else visit
         after = self.update(state, predictive, visit)
         return Step(visit, expected, offset, state, predictive, after)
+
+    def log_density(self, step: Step) -> Tensor:
+        """Of each of a visit's values, given the earlier ones."""
+        return step.visit["seen"] * self.laws.log_density(step.predictive, step.visit)
 
     def run(
         self,

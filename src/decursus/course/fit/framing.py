@@ -9,6 +9,7 @@ from decursus.cohort.markers.trends import find_rising
 from decursus.course.core.assembly import encode, law_of
 from decursus.course.fit.start import typical_speed
 from decursus.course.setting.arms import learn_arms
+from decursus.course.setting.causes import learn_causes
 from decursus.course.setting.frame import Design, Frame, TimeScale
 from decursus.course.setting.options import Options
 from decursus.course.setting.ranges import learn_ranges
@@ -48,6 +49,7 @@ def learn_frame(cohort: Cohort, options: Options) -> Frame:
             additive(layout.varying), cohort.varying_at(cohort.subject, cohort.time)
         ),
         treatment=learn_arms(cohort),
+        events=learn_causes(cohort),
         recruitment=design.staggered
         and _regresses_on_entry(cohort, covariates, options.recruitment),
         ranges=learn_ranges(cohort),

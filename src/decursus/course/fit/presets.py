@@ -43,7 +43,8 @@ def resolve(preset: str, given: dict[str, object], cohort: Cohort) -> Options:
         options = Options.model_validate(defaults | chosen)
     except ValidationError as error:
         raise InputError(f"Option {first_problem(error)}") from None
-    options = _with_all_terms(options)
+    options = _with_all_terms(options, bool(layout.events))
+    _check_baseline(options, cohort)
     if options.wants("symptomatic") and not layout.treatment_columns:
         raise InputError("A symptomatic step needs a treatment. Name it in read_cohort.")
     if (options.sources or 0) >= markers:
@@ -60,10 +61,24 @@ def resolve(preset: str, given: dict[str, object], cohort: Cohort) -> Options:
     return options
 
 
-def _with_all_terms(options: Options) -> Options:
-    """`formula` stands in for any of the three that is not given, and then has all their terms."""
+def _check_baseline(options: Options, cohort: Cohort) -> None:
+    if not cohort.layout.events:
+        if options.hazard_formula or options.baseline != "smooth":
+            raise InputError("A hazard needs events. Name them in read_cohort, with event=.")
+    elif options.baseline == "onset":
+        raise InputError("Only imported models have baseline='onset'. Choose smooth or weibull.")
+    elif options.baseline == "weibull" and (
+        cohort.events.entry.min() < 0 or cohort.time.mean() <= 0
+    ):
+        raise InputError("A Weibull hazard starts at time 0, and some subjects enter before that.")
+
+
+def _with_all_terms(options: Options, events: bool) -> Options:
+    """`formula` stands in for any of the others that is not given, and then has all their terms."""
     if all(x is None for x in options.formulas.values()):
         return options
     own = {name: options.formula if x is None else x for name, x in options.formulas.items()}
+    if not events:
+        del own["hazard_formula"]
     terms = dict.fromkeys(term for formula in own.values() for term in terms_of(formula))
     return options.but(formula=" + ".join(terms), **own)

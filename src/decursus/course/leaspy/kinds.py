@@ -16,14 +16,25 @@ NAMES = {
 # A parameter that gives the kind away. The order counts, since most kinds extend the logistic one.
 SIGNS = {
     "probs": "mixture_logistic",
-    "n_log_nu_mean": "joint",
     "fe_params": "lme",
     "deltas_mean": "shared",
     "g_mean": "linear",
     "log_g_mean": "logistic",
 }
-_VARIABLES = ("log_g", "g", "log_v0", "deltas", "betas", "tau", "xi", "sources", "noise")
+_VARIABLES: tuple[str, ...] = (
+    "log_g",
+    "g",
+    "log_v0",
+    "deltas",
+    "betas",
+    "tau",
+    "xi",
+    "sources",
+    "noise",
+)
+_VARIABLES += ("n_log_nu", "log_rho", "zeta")  # a joint model is a logistic one with these
 _KNOWN = {"mixing_matrix", *(f"{name}_{part}" for name in _VARIABLES for part in ("mean", "std"))}
+_NOISES = ("gaussian", "MSE", "weibull-right-censored")
 
 
 def kind_of(saved: dict[str, Any], path: str | PathLike) -> str:
@@ -45,7 +56,7 @@ def kind_of(saved: dict[str, Any], path: str | PathLike) -> str:
             raise _refusal(path, f"a {kind!r} model")
         if others := sorted(given.keys() - _KNOWN):
             raise _refusal(path, f"a model with the parameters {listed(others)}")
-    if noises := [each for each in _noises(saved) if not each.startswith(("gaussian", "MSE"))]:
+    if noises := [each for each in _noises(saved) if not each.startswith(_NOISES)]:
         raise _refusal(path, f"a model with {listed(noises)} noise")
     return kind
 
@@ -60,6 +71,6 @@ def _noises(saved: dict[str, Any]) -> list[str]:
 
 def _refusal(path: str | PathLike, what: str) -> InputError:
     return InputError(
-        f"{path} is {what}. Only logistic, linear and shared-speed models with Gaussian noise can "
-        "be imported: fit its table again."
+        f"{path} is {what}. Only logistic, linear, shared-speed and joint models with Gaussian "
+        "noise can be imported: fit its table again."
     )

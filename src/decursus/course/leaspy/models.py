@@ -11,6 +11,7 @@ import numpy as np
 
 from decursus.base.errors import InputError
 from decursus.cohort import Layout
+from decursus.cohort.layout import EventColumns
 from decursus.cohort.limits import MAX_MARKERS
 from decursus.cohort.markers.scales import Scale
 from decursus.cohort.markers.supports import Support
@@ -21,15 +22,17 @@ from decursus.course.leaspy.kinds import kind_of
 from decursus.course.model import Model
 from decursus.course.parts import SWITCHED
 from decursus.course.parts.sources import orthogonal
+from decursus.course.setting.causes import Causes
 from decursus.course.setting.frame import Design, Frame, Setting, TimeScale
 from decursus.course.setting.options import MOST_SOURCES, Options
 from decursus.inference.density import flatten
 
 _FAULTS = (ValueError, LookupError, TypeError, AttributeError, FloatingPointError, RecursionError)
+EVENTS = EventColumns(status="EVENT_BOOL", time="EVENT_TIME")
 
 
 def import_leaspy(path: str | PathLike) -> Model:
-    """Read a logistic, linear or shared-speed model. Its tables have the columns ID and TIME."""
+    """Read a logistic, linear, shared-speed or joint model. Its tables have ID and TIME."""
     return read_model(path)[0]
 
 
@@ -100,16 +103,26 @@ def _convert(saved: dict[str, Any], kind: str) -> Fitted:
         "onset_spread": np.log(spread / unit),
         "pace_spread": np.log(given["xi_std"].item()),
     }
+    events = _causes(given, spread)
+    if events:
+        theta["log_onset_shape"] = given["log_rho_mean"]
+        theta["log_onset_scale"] = -given["n_log_nu_mean"] - given.get("xi_mean", 0) - np.log(unit)
+        theta["by_sources"] = given["zeta_mean"].T if mixing.size else 0.0
+        theta["log_hazard"] = np.log(spread / unit)  # which takes the crude rate off
     frame = Frame(
+        events=events,
         clock=TimeScale(centre=onset, unit=unit),
         # The file does not say how subjects were followed, so simulations start about onset.
         design=Design(entry_mean=onset, entry_sd=spread, time_sd=spread, spacing=1),
         scales=dict.fromkeys(markers, Scale(centre=0.5)),
         supports=dict.fromkeys(markers, Support()),
     )
-    layout = Layout(subject=("ID",), time="TIME", markers=markers)
+    layout = Layout(
+        subject=("ID",), time="TIME", markers=markers, events=EVENTS if events else None
+    )
     curve = "linear" if kind == "linear" else "logistic"
     choices = {"preset": "dcm", "curve": curve, "sources": mixing.shape[1], "rescale": False}
+    choices["baseline"] = "onset" if events else "smooth"
     options = Options.model_validate(choices | dict.fromkeys(SWITCHED, False))
     span = np.outer([-2, 2], np.ones(len(markers)))
     parameters = declared(Setting(options=options, frame=frame, span=span))
@@ -118,6 +131,15 @@ def _convert(saved: dict[str, Any], kind: str) -> Fitted:
         raise ValueError("a parameter is not a number")
     root = np.zeros((len(flatten(theta)), 0))
     return Fitted(layout, theta, root, options=options, frame=frame, span=span)
+
+
+def _causes(given: dict[str, np.ndarray], time_sd: float) -> Causes | None:
+    """The file does not say how long subjects were followed, so the hazards' scale stands in."""
+    if "n_log_nu_mean" not in given:
+        return None
+    scales = np.exp(-given["n_log_nu_mean"]) / time_sd
+    labels = tuple(str(k + 1) for k in range(len(scales)))
+    return Causes(labels=labels, rates=(1,) * len(labels), usual=scales.min(), longest=scales.min())
 
 
 def _line(

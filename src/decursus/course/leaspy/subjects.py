@@ -18,6 +18,8 @@ from decursus.cohort.visits.remarks import without_remarks
 from decursus.cohort.visits.subjects import keys, read_labels
 from decursus.course.leaspy.models import read_model, reading
 from decursus.course.model import Model, Table
+from decursus.course.parts.kinds import of_kind
+from decursus.course.parts.onset_hazard import OnsetHazard
 from decursus.course.parts.records import Effects
 
 
@@ -43,14 +45,24 @@ class LeaspySubjects:
         return pd.DataFrame({"subject": self.ids} | columns)
 
     def estimate(self, at: Table) -> pd.DataFrame:
-        """The noise-free markers at a table's ID and TIME, as Leaspy's `estimate` gives them."""
+        """The noise-free markers at a table's ID and TIME, as Leaspy's `estimate` gives them.
+
+        A joint model adds `survival`: of all causes, given none by the subject's earliest time.
+        """
         fitted, markers = self.model.fitted, self.model.markers
         none = np.zeros((0, len(markers)))
         unvisited = Cohort(fitted.layout, self.ids, np.zeros(0, int), np.zeros(0), none, none)
         rows, who, time, _ = read_times(at, unvisited)
         values = self._markers(self.effects.take(who), fitted.clock.forward(time)[:, None])
         columns = {"ID": rows["subject"], "TIME": rows["time"]}
-        return pd.DataFrame(columns | dict(zip(markers, values, strict=True)))
+        columns |= dict(zip(markers, values, strict=True))
+        for hazard in of_kind(fitted.course.parts, OnsetHazard):
+            own = self.effects.take(who)
+            stage = fitted.process.stage(own, fitted.clock.forward(time)[:, None]).clip(1e-300)
+            each = np.exp(hazard.log_cumulative(fitted.process.weights, stage, own.sources))
+            cumulative = pd.Series(each.sum(axis=0)[:, 0])
+            columns["survival"] = np.exp(cumulative.groupby(who).transform("min") - cumulative)
+        return pd.DataFrame(columns)
 
     def _markers(self, effects: Effects, time: np.ndarray) -> np.ndarray:
         fitted = self.model.fitted

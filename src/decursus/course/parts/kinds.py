@@ -23,6 +23,7 @@ from decursus.course.parts.records import (
     Moments,
     Parameter,
     Predictive,
+    Situation,
     Subject,
 )
 from decursus.course.parts.rows import Estimates, Hypothesis, Quantity
@@ -248,6 +249,24 @@ class Offset(Part, Protocol):
     @abstractmethod
     def offset(self, weights: Arrays, elapsed: Tensor, visit: Arrays) -> Tensor:
         """In the model's units, at a time since entry."""
+
+
+class Baseline(Part, Protocol):
+    """A term of each cause's log hazard that does not depend on a subject's course."""
+
+    singular: ClassVar[bool] = False  # it may have a pole at the start
+
+    @abstractmethod
+    def log_baseline(self, weights: Arrays, time: Tensor, traits: Arrays) -> Tensor:
+        """With the causes on the leading axis."""
+
+
+class Association(Part, Protocol):
+    """A term of each cause's log hazard that does."""
+
+    @abstractmethod
+    def log_ratio(self, weights: Arrays, now: Situation) -> Tensor:
+        """With the causes on the leading axis."""
 
 
 class Observation(Part, Protocol):

@@ -100,6 +100,15 @@ class Population(Term):
         z[0] = theta["onset"] + g * mean + sd / g * normal[0]
         return z
 
+    def drawn(self, theta: Arrays, normal: Tensor, means: Means, traits: Arrays) -> Effects:
+        """The effects themselves, from such numbers."""
+        xp = namespace(theta["onset"], normal)
+        pace = xp.exp(means.log_pace + xp.exp(theta["pace_spread"]) * normal[1])
+        onset = theta["onset"] + means.onset - xp.exp(theta["onset_spread"]) * normal[0]
+        stage = theta["onset"] - pace * onset
+        pace, sources = pace + 0 * stage, normal[2:] + 0 * stage
+        return Effects(stage, pace, sources, traits["regressors"], traits)
+
     def rows(self, fit: Estimates) -> Iterator[Quantity]:
         """An anchor Δ past the model's own onset is reached Δ/pace later, and 1/pace is log-normal.
 

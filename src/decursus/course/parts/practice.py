@@ -47,7 +47,9 @@ class Practice(Offset):
         return {"practice": Parameter(zero, 4 * FIRST_SD, ridge=ridge, pooled=True)}
 
     def weights(self, theta: Arrays) -> Arrays:
-        return {"practice": theta["practice"].swapaxes(0, 1)}
+        return {
+            "practice": tuple(theta["practice"].swapaxes(0, 1))
+        }  # slices would slow the gradient
 
     def offset(self, weights: Arrays, elapsed: Tensor, visit: Arrays) -> Tensor:
         xp = namespace(elapsed, self.rates)

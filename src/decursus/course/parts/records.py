@@ -111,6 +111,14 @@ class Subject(NamedTuple):
     expected: Callable[[Tensor], Tensor]
 
 
+class Situation(NamedTuple):
+    """What a hazard may know of a subject at some time."""
+
+    effects: Effects
+    stage: Tensor
+    markers: Tensor
+
+
 class Predictive(NamedTuple):
     """Where a measurement is expected given the earlier ones, and the log of its scale.
 

@@ -36,7 +36,9 @@ class Regression(Predictor):
     @classmethod
     def build(cls, setting: Setting) -> Self:
         covariates, first = setting.frame.covariates, int(setting.frame.recruitment)
-        own = (covariates.columns_of(formula) for formula in setting.options.formulas.values())
+        options = setting.options
+        formulas = options.onset_formula, options.pace_formula, options.shift_formula
+        own = map(covariates.columns_of, formulas)
         return cls(*((*range(first), *(first + j for j in columns)) for columns in own))
 
     @classmethod
@@ -65,12 +67,12 @@ class Regression(Predictor):
 
     def means(self, theta: Arrays, sources: Tensor, regressors: Tensor) -> Means:
         return Means(
-            total(theta["onset_by"] * _some(regressors, self.on_onset)),
-            total(theta["pace_by"] * _some(regressors, self.on_pace)),
+            total(theta["onset_by"] * some_of(regressors, self.on_onset)),
+            total(theta["pace_by"] * some_of(regressors, self.on_pace)),
         )
 
     def shift(self, theta: Arrays, effects: Effects) -> Tensor:
-        return apply(theta["shift_by"], _some(effects.regressors, self.on_shift))
+        return apply(theta["shift_by"], some_of(effects.regressors, self.on_shift))
 
     def rows(self, fit: Estimates) -> Iterator[Quantity]:
         """The effects of one more unit of each regressor, at the cohort's average."""
@@ -119,7 +121,7 @@ def _axis(fit: Estimates, j: int) -> np.ndarray:
     return np.eye(len(fit.frame.regressors))[j, :, None, None]
 
 
-def _some(regressors: Tensor, columns: tuple[int, ...]) -> Tensor:
+def some_of(regressors: Tensor, columns: tuple[int, ...]) -> Tensor:
     """A single row stands for any, as the typical subject's does."""
     return (
         regressors if len(regressors) in (1, len(columns)) else regressors[np.array(columns, int)]

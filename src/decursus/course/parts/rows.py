@@ -7,6 +7,7 @@ import numpy as np
 
 from decursus.base.arrays import Arrays, Tensor
 from decursus.cohort import Layout
+from decursus.cohort.layout import DAYS_IN
 from decursus.course.parts.records import TYPICAL, Effects, Means
 from decursus.course.setting.frame import Frame
 
@@ -48,6 +49,7 @@ class Estimates(NamedTuple):
     expected: Callable[[Effects, Tensor], Tensor]  # at a time
     drawn: Callable[[np.ndarray, Arrays], Effects]  # from standard normal numbers, given traits
     noise_sd: Callable[[np.ndarray], np.ndarray]  # of a measurement about its expected value
+    log_baseline: Callable[[Tensor, Arrays], Tensor]  # of each cause, at a time and given traits
 
     @property
     def medians(self) -> np.ndarray:
@@ -77,6 +79,24 @@ class Estimates(NamedTuple):
         """Their derivative along one of the typical subject's effects."""
         up, down = (self.at_onset(TYPICAL._replace(**{effect: h * axis})) for h in (STEP, -STEP))
         return (up - down) / (2 * STEP)
+
+    def by_cause(
+        self, kind: str, values: Tensor, unit: str = "", *, of: str = "", positive: bool = False
+    ) -> Iterator[Quantity]:
+        """The rows kind[cause] or kind[cause, of]."""
+        names = self.layout.causes(self.frame.causes.labels).values()
+        for name, own in zip(names, values, strict=True):
+            yield Quantity(
+                f"{kind}[{name}, {of}]" if of else f"{kind}[{name}]", own, unit, positive
+            )
+
+    def hazard_ratios(
+        self, kind: str, slopes: Tensor, usual: float, unit: str, *, of: str = ""
+    ) -> Iterator[Quantity]:
+        """From slopes of the log hazard, for a power of ten of a unit near a `usual` difference."""
+        step = 10 ** np.floor(np.log10(usual) + 0.1)
+        per = unit.removesuffix("s") if step == 1 and unit in DAYS_IN else f"{step:g} {unit}"
+        return self.by_cause(kind, np.exp(step * slopes), f"ratio per {per}", of=of, positive=True)
 
     def by_marker(
         self,

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy.special import ndtri
 
 from decursus.base.arrays import Arrays, Tensor, namespace, total
+from decursus.base.draws import stratified
 from decursus.cohort import Cohort
 from decursus.course.parts.kinds import Intervention, part, static
 from decursus.course.parts.records import Moments, Parameter
@@ -113,9 +113,7 @@ def _at_the_end(fit: Estimates, arm: int) -> np.ndarray:
     """Markers' means with a treatment less those without, in people who enter as the cohort did."""
     frame, design = fit.frame, fit.frame.design
     assert frame.treatment
-    ranks = np.tile(np.arange(AVERAGED // 2) + 0.5, (3 + len(fit.axes), 1)) / (AVERAGED // 2)
-    half = ndtri(np.random.default_rng(0).permuted(ranks, axis=1))
-    normal = np.hstack([half, -half])[..., None]
+    normal = stratified(3 + len(fit.axes), AVERAGED)
     start = design.entry_mean + design.entry_sd * normal[0] + frame.treatment.wait
     regressors = frame.later_entry[:, None, None] * normal[0]
     traits = dict.fromkeys(("start", "usual_start"), frame.clock.forward(start))

@@ -89,7 +89,7 @@ def measurements(
     markers, count, ends = len(fitted.markers), block.z.shape[-1], fitted.ends[..., None, None]
     strata = np.broadcast_to(_strata(fitted, noises * count), (markers, 1, noises * count))
     normal = block.rng.permuted(np.array(np.split(strata, noises, axis=-1)), axis=-1)
-    steps = None if block.response is None else _steps(fitted, block.rng, count)
+    steps = None if block.response is None else parameter_errors(fitted, block.rng, count)
     asked = np.flatnonzero(np.isin(who, block.members))
     for group in runs(len(block.members), block.z[0].size * markers / SUBJECT_CELLS):
         few = block.take(group)
@@ -98,7 +98,7 @@ def measurements(
         if few.lasting is not None:
             found = residuals(few.process, few.subjects, few.effects)
             changes = lasting_changes(found, few.lasting, few.subjects)
-        perturbed = None if steps is None else _perturbed(few, STEP * steps, fitted)
+        perturbed = None if steps is None else with_errors(few, STEP * steps, fitted)
         for some in runs(len(rows), len(rows) * markers * noises * count / ROW_CELLS):
             visit = {name: x[rows[some], None] for name, x in visits.items()}
             owner, when, errors = owners[some], visit["time"], None
@@ -139,13 +139,13 @@ def _strata(fitted: Fitted, draws: int) -> np.ndarray:
     return ndtri(ranks.clip(OUTERMOST, 1 - OUTERMOST)).astype(np.float32)
 
 
-def _steps(fitted: Fitted, rng: np.random.Generator, draws: int) -> np.ndarray:
+def parameter_errors(fitted: Fitted, rng: np.random.Generator, draws: int) -> np.ndarray:
     """An error in the parameters, for each draw."""
     normal = rng.standard_normal((fitted.root.shape[1], draws), np.float32)
     return fitted.root.astype(np.float32) @ normal
 
 
-def _perturbed(posterior: Posterior, steps: np.ndarray, fitted: Fitted) -> Posterior:
+def with_errors(posterior: Posterior, steps: np.ndarray, fitted: Fitted) -> Posterior:
     """Each draw under its own parameters, which its effects follow."""
     assert posterior.response is not None
     z = posterior.z + (posterior.response @ steps).swapaxes(0, 1)
@@ -165,23 +165,24 @@ def _measure(
 
 
 def after_last_visit(
-    history: Cohort, ahead: float | Sequence[float]
+    history: Cohort, ahead: float | Sequence[float], last: np.ndarray | None = None
 ) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-    """The rows of a forecast that counts from each subject's last visit."""
+    """The rows of a forecast that counts from each subject's last visit, or other `last` time."""
+    last = history.last_visit if last is None else last
     steps = pd.to_numeric(np.atleast_1d(ahead), errors="coerce").astype(float)
     if not len(steps) or not np.isfinite(steps).all():
         raise InputError(f"ahead must be one or more numbers, such as [1, 2, 5], not {ahead}.")
-    announce(untimed(history))
-    timed = np.flatnonzero(~np.isnan(last := history.last_visit))
+    announce(untimed(history, last))
+    timed = np.flatnonzero(~np.isnan(last))
     if not len(timed):
         raise InputError("No subject has a time for `ahead` to count from. Give times with `at`.")
     who, time = np.repeat(timed, len(steps)), np.add.outer(last[timed], steps).ravel()
     return pd.DataFrame({"subject": history.ids[who], "time": time}), who, time
 
 
-def untimed(history: Cohort) -> list[Note]:
+def untimed(history: Cohort, last: np.ndarray | None = None) -> list[Note]:
     """A note on any subjects whom `after_last_visit` leaves out."""
-    ids = history.ids[np.isnan(history.last_visit)]
+    ids = history.ids[np.isnan(history.last_visit if last is None else last)]
     return [Note(t"Left out {named(ids)}, with no time to count from.")] if len(ids) else []
 
 

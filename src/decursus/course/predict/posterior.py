@@ -109,10 +109,11 @@ def summarise_posteriors(
     """Collect `positions, results = summary(posterior)` over blocks.
 
     If the noise can explain values away, unusual subjects are read again, and those results stand.
+    A cohort's own events are not looked at, since they may lie in the future that is asked about.
     """
     fitted = replace(fitted, censored=bool(history.censored.any()))
     course, theta, process = fitted.course, fitted.theta, fitted.process.single()
-    subjects = course.with_stage_error(fitted.encode(history), theta)
+    subjects = course.with_stage_error(fitted.encode(history.free_until(None)), theta)
     uncharted = fitted.ranges.time.excludes(history.entry)
     p = np.ones(len(history.ids))
 

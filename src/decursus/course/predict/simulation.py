@@ -11,7 +11,8 @@ from decursus.cohort import Cohort
 from decursus.cohort.cohort import Visits
 from decursus.course.core.assembly import cells
 from decursus.course.core.fitted import Fitted
-from decursus.course.parts.records import Effects, Predictive
+from decursus.course.parts.records import Effects, Predictive, of_some
+from decursus.course.predict.occurrences import with_events
 from decursus.inference.density import Subjects
 
 MOST_VALUES = 50_000_000
@@ -49,27 +50,39 @@ def scheduled(like: Cohort) -> Cohort:
 
 def simulate(fitted: Fitted, plan: Cohort, seed: int) -> pd.DataFrame:
     """New subjects with the plan's times, gaps and covariates, and their true onset and pace."""
+    plan = plan.free_until(None)
     rng, subjects = np.random.default_rng(seed), fitted.encode(plan)
     effects = draw_effects(fitted, subjects, rng, 1)
     values = np.where(
         np.isnan(plan.values.T), np.nan, observe(fitted, subjects, effects, rng)[..., 0]
     )
-    who = plan.subject
+    who, kept = plan.subject, np.ones(len(plan.time), bool)
     columns = dict(plan.subject_columns(who).items()) | plan.time_columns(who, plan.time)
     columns |= plan.circumstances(who, plan.time)
+    if fitted.frame.events:
+        plan, kept = with_events(fitted, replace(plan, values=values.T), effects, rng)
+        columns |= plan.outcomes(who, plan.time)
     columns |= dict(zip(fitted.markers, values, strict=True))
     onset = fitted.clock.inverse(effects.time_at(fitted.onset_stage()))
-    return pd.DataFrame(columns | {"true_onset": onset[who, 0], "true_pace": effects.pace[who, 0]})
+    truth = {"true_onset": onset[who, 0], "true_pace": effects.pace[who, 0]}
+    return pd.DataFrame(columns | truth)[kept].reset_index(drop=True)
 
 
 def draw_effects(
     fitted: Fitted, subjects: Subjects, rng: np.random.Generator, copies: int
 ) -> Effects:
-    """From the prior, ending in the axes (subjects, copies)."""
+    """Of people who got as far as their entry, ending in the axes (subjects, copies)."""
+    process, traits = fitted.process, subjects.by_draw
     normal = rng.standard_normal(
-        (2 + fitted.course.population.sources, len(subjects.counts), copies)
+        (2 + process.course.population.sources, len(subjects.counts), copies)
     )
-    return fitted.process.drawn(normal, subjects.by_draw)
+    waiting = np.argwhere(np.full(normal.shape[1:], process.course.truncated)).T
+    while waiting.size:
+        own, numbers = of_some(traits, waiting[0]), normal[:, *waiting, None]
+        _, log_chance = process.hazards(process.drawn(numbers, own), own).arrival()
+        waiting = waiting[:, rng.random(len(log_chance)) > np.exp(log_chance[:, 0])]
+        normal[:, *waiting] = rng.standard_normal((len(normal), waiting.shape[1]))
+    return process.drawn(normal, traits)
 
 
 def observe(

@@ -25,7 +25,8 @@ def digest(fitted: Fitted, record: Record | None) -> str:
             f"{_number(table.estimate['onset_sd'])}. " + " ".join(summary.reading(fitted, table)),
             "",
             *_markers(fitted, record, table.estimate),
-            *_effects(fitted),
+            *_effects(fitted, effects := effect_table(fitted)),
+            *_hazards(effects),
             "",
             "All parameters: model.summary(full=True), or the command decursus summary.",
         ]
@@ -46,9 +47,8 @@ def _markers(fitted: Fitted, record: Record | None, estimate: pd.Series) -> list
     return _aligned(rows) + _more(len(fitted.markers) - len(shown), "markers")
 
 
-def _effects(fitted: Fitted) -> list[str]:
+def _effects(fitted: Fitted, table: pd.DataFrame) -> list[str]:
     """Shifts and the effects of entry are left to the full table. Delays include the shifts."""
-    table = effect_table(fitted)
     marker = headline_marker(fitted)
     names = [of_arm(x, arm) for arm in fitted.frame.arms for x in ("treatment", "time_saved")]
     for column in fitted.frame.covariates.columns:
@@ -56,13 +56,27 @@ def _effects(fitted: Fitted) -> list[str]:
     names += list(table.index[table.index.str.match(r"(difference|step|effect)\[")])
     if not (names := [name for name in names if name in table.index]):
         return []
-    rows = [["Effect", "estimate (95% interval)", "p", "unit"]]
-    for name, row in table.loc[names[:MOST_EFFECTS]].iterrows():
-        rows.append([name, _interval(row), f"{row.p:.2g}" if np.isfinite(row.p) else "–", row.unit])
     delayed = any(name.startswith("delay[") for name in names)
     legend = f"A delay is how much later {marker} reaches its value at onset. onset[…] is only the "
     legend += "part of that which all markers share."
-    return ["", *_aligned(rows), *_more(len(names) - MOST_EFFECTS, "effects"), *[legend] * delayed]
+    return [*_tested("Effect", table.loc[names]), *[legend] * delayed]
+
+
+def _hazards(table: pd.DataFrame) -> list[str]:
+    names = [
+        x
+        for kind in ("link_course", "link_pace", "hazard", "link")
+        for x in table.index
+        if x.startswith(f"{kind}[")
+    ]
+    return _tested("Hazard ratio", table.loc[names]) if names else []
+
+
+def _tested(title: str, table: pd.DataFrame) -> list[str]:
+    rows = [[title, "estimate (95% interval)", "p", "unit"]]
+    for name, row in table[:MOST_EFFECTS].iterrows():
+        rows.append([name, _interval(row), f"{row.p:.2g}" if np.isfinite(row.p) else "–", row.unit])
+    return ["", *_aligned(rows), *_more(len(table) - MOST_EFFECTS, "effects")]
 
 
 def headline_marker(fitted: Fitted) -> str:

@@ -119,6 +119,7 @@ def _estimates(fitted: Fitted, theta: Arrays) -> Estimates:
         expected=process.expected,
         drawn=process.drawn,
         noise_sd=lambda x: process.filter.noise_sd(x),
+        log_baseline=lambda time, traits: process.hazards(TYPICAL, traits).log_baseline(time),
     )
 
 

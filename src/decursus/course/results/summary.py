@@ -60,6 +60,8 @@ def describe(fitted: Fitted, record: Record | None) -> list[str]:
         lines.append(f"Covariates that change over time: {', '.join(layout.varying)}")
     if design := fitted.frame.treatment:
         lines.append(f"Treatment: the trial ends {design.length:g} {layout.unit} after its start")
+    if fitted.frame.events:
+        lines.append(f"Events: {causes(fitted)}")
     if record:
         lines += [
             f"Data: {record.subjects:,} subjects, {record.visits:,} visits, "
@@ -68,6 +70,21 @@ def describe(fitted: Fitted, record: Record | None) -> list[str]:
             f"{record.dimension:.1f} parameters, AIC {record.aic:.1f}, BIC {record.bic:.1f}",
         ]
     return lines
+
+
+def causes(fitted: Fitted) -> str:
+    """Their names, and which are terminal."""
+    terminal, named = fitted.frame.causes.terminal, fitted.causes.items()
+    return ", ".join(name + " (terminal)" * (label in terminal) for label, name in named)
+
+
+def conditions(fitted: Fitted) -> dict[str, str]:
+    """For a model with events, the column that says what forecasts of markers take as given."""
+    if not fitted.frame.events:
+        return {}
+    ending = " or ".join(fitted.causes[label] for label in fitted.frame.events.terminal)
+    known = f"no {ending} by the last visit" if ending else "no event before entry"
+    return {"given": f"the visits so far and {known}; as if measured whatever follows"}
 
 
 def _kind(fitted: Fitted, marker: str, remarks: list[dict[int, str]]) -> str:

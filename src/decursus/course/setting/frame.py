@@ -9,10 +9,12 @@ from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveFloat
 
 from decursus.base.arrays import Arrays
+from decursus.base.errors import InputError
 from decursus.cohort.formulas import Covariates
 from decursus.cohort.markers.scales import Scale
 from decursus.cohort.markers.supports import Support
 from decursus.course.setting.arms import Arms
+from decursus.course.setting.causes import Causes
 from decursus.course.setting.options import Options
 from decursus.course.setting.ranges import Ranges
 
@@ -76,6 +78,7 @@ class Frame(BaseModel):
     covariates: Covariates = Covariates()
     varying: Covariates = Covariates()
     treatment: Arms | None = None
+    events: Causes | None = None
     recruitment: bool = False
     ranges: Ranges | None = None  # imported models and those of format 1 have none
 
@@ -94,6 +97,21 @@ class Frame(BaseModel):
     def arms(self) -> tuple[str, ...]:
         """Those that are treated, as rows name them."""
         return self.treatment.arms if self.treatment else ()
+
+    @property
+    def causes(self) -> Causes:
+        """The events, for what cannot do without them."""
+        if not self.events:
+            raise InputError(
+                "This model has no events. Name them in read_cohort, with event= and event_time= "
+                "(--event, --event-time), and fit again."
+            )
+        return self.events
+
+    @property
+    def time_sd(self) -> float:
+        """That of the visits' times, in model time."""
+        return self.design.time_sd / self.clock.unit
 
     @property
     def later_entry(self) -> np.ndarray:

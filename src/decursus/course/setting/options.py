@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 
 MOST_SOURCES = 10
-FORMULAS = ("onset_formula", "pace_formula", "shift_formula")
+FORMULAS = ("onset_formula", "pace_formula", "shift_formula", "hazard_formula")
 
 type Formula = Annotated[str, Field(max_length=1000)]
 
@@ -33,6 +33,9 @@ class Options(BaseModel):
     onset_formula: Formula | None = None
     pace_formula: Formula | None = None
     shift_formula: Formula | None = None
+    hazard_formula: Formula | None = None
+    baseline: Literal["smooth", "weibull", "onset"] = "smooth"
+    links: bool = True
     recruitment: bool | None = False
     discrete: bool = False
     noise: dict[str, str] = {}
@@ -49,7 +52,7 @@ class Options(BaseModel):
 
     @property
     def formulas(self) -> dict[str, str | None]:
-        """Those of onset, pace and shifts."""
+        """Those of onset, pace, shifts and hazards."""
         return {name: getattr(self, name) for name in FORMULAS}
 
     def wants(self, switch: str) -> bool:

@@ -1,7 +1,7 @@
 """Cross-validation by subject, with everything learned inside the fold."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
@@ -17,6 +17,7 @@ from decursus.course.fitting import fit
 from decursus.course.model import Model
 from decursus.course.predict import forecast
 from decursus.course.setting.options import FORMULAS
+from decursus.studies.evaluation import landmarks as scheduled
 from decursus.studies.evaluation import scoring
 from decursus.studies.evaluation.baselines import BASELINES
 from decursus.studies.evaluation.experiments import folds_of, split_visits
@@ -27,12 +28,17 @@ type Methods = str | Sequence[str] | Mapping[str, Mapping[str, Any]]
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
     """Held-out `predictions`, their `errors` by method and marker, and `comparisons` of each
-    method with the first. `notes` name the folds whose fit did not converge, or lacked a level."""
+    method with the first. `notes` name the folds whose fit did not converge, or lacked a level.
+
+    With events there are also held-out `risks`, and their `risk_scores` at each landmark.
+    """
 
     predictions: pd.DataFrame
     errors: pd.DataFrame
     comparisons: pd.DataFrame
     notes: tuple[str, ...]
+    risks: pd.DataFrame = field(default_factory=pd.DataFrame)
+    risk_scores: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def summary(self) -> str:
         """The tables, with how to read them."""
@@ -47,6 +53,13 @@ class Evaluation:
                 "is better), and the p-value\nof Wilcoxon's paired test on subjects' mean errors:",
                 self.comparisons.to_string(float_format="{:.3g}".format),
             ]
+        if len(self.risks):
+            parts += [
+                f"Risks within {self.risks.horizon[0]:g} of each landmark after entry. A "
+                "higher AUC and a lower Brier score are\nbetter. Calibrated risks have predicted "
+                "near observed, and a slope near 1:",
+                self.risk_scores.to_string(float_format="{:.4g}".format, na_rep=""),
+            ]
         return "\n\n".join([*parts, *self.notes])
 
     __repr__ = summary
@@ -58,6 +71,8 @@ def evaluate(
     methods: Methods = ("auto", "dcm", "last-value"),
     experiment: str = "later-half",
     n: int = 1,
+    landmarks: float | Sequence[float] | None = None,
+    horizon: float | None = None,
     folds: int = 5,
     level: float = 0.9,
     seed: int = 0,
@@ -70,16 +85,22 @@ def evaluate(
             gives each name its own options of `fit`, as in `{"plain": {"preset": "dcm"}}`.
         experiment: "later-half" forecasts the later half of each subject's visits, "last-visit"
             the last from the first `n`, and "impute" `n` visits removed at random.
+        landmarks: With events, the times since entry at which risks are scored, against a landmark
+            Cox model's. By default they lie among the earlier events.
+        horizon: Of those risks; by default the median time to an event.
         options: Further options of every `fit`.
     """
-    plan = [(experiment, n)]
-    return evaluate_each(cohort, methods, plan, folds=folds, level=level, seed=seed, **options)[0]
+    plan, asked = [(experiment, n)], scheduled.plan(cohort, landmarks, horizon)
+    return evaluate_each(
+        cohort, methods, plan, asked, folds=folds, level=level, seed=seed, **options
+    )[0]
 
 
 def evaluate_each(
     cohort: Cohort,
     methods: Methods,
     experiments: Sequence[tuple[str, int]],
+    landmarks: scheduled.Landmarks | None = None,
     *,
     folds: int = 5,
     level: float = 0.9,
@@ -95,6 +116,16 @@ def evaluate_each(
     models = {name: own for name, own in settings.items() if name not in BASELINES}
     in_full = {name: estimable(own["formula"], cohort.covariates) for name, own in models.items()}
     tables: list[list[pd.DataFrame]] = [[] for _ in splits]
+    risks: list[pd.DataFrame] = []
+
+    def add_risks(name: str, model: Model | None, train: Cohort, test: Cohort, fold: int) -> None:
+        if landmarks and landmarks.times:
+            found = scheduled.predictions(model, train, test, landmarks, seed)
+            risks.extend(x.assign(horizon=landmarks.horizon, method=name, fold=fold) for x in found)
+
+    for fold in np.unique(fold_of_row) if landmarks and landmarks.times else ():
+        test = fold_of_row == fold
+        add_risks(scheduled.COX, None, cohort.take(~test), cohort.take(test), fold)
     # Baselines go first: they are quick, and may have a reason to refuse.
     runs = list(product(sorted(settings, key=lambda name: name in models), np.unique(fold_of_row)))
     with progress("Cross-validating", total=len(runs)) as advance:
@@ -106,6 +137,7 @@ def evaluate_each(
                 with within(f"fold {fold}"):
                     model, held, remarks = _fit_fold(cohort, train, models[name], in_full[name])
                 notes += [f"{name}, fold {fold}: {remark}" for remark in remarks]
+                add_risks(name, model, train, held.take(test), fold)
             for (given, hidden), rows in zip(splits, tables, strict=True):
                 if not (test & hidden).any():
                     continue
@@ -119,7 +151,12 @@ def evaluate_each(
                 rows.append(_rows(truth, found).assign(method=name, fold=fold))
             advance()
     pooled = (scoring.round_if_better(pd.concat(x, ignore_index=True), BASELINES) for x in tables)
-    return [Evaluation(x, *scoring.score(x, list(settings), seed), tuple(notes)) for x in pooled]
+    scored = []
+    if landmarks and risks:
+        scored = [held_out := pd.concat(risks, ignore_index=True)]
+        scored.append(scheduled.score(held_out, landmarks.horizon))
+    names = list(settings)
+    return [Evaluation(x, *scoring.score(x, names, seed), tuple(notes), *scored) for x in pooled]
 
 
 def _fit_fold(

@@ -37,7 +37,7 @@ def effect_size(
     ].T
     trial = Cohort(layout, enrolled.ids, who, time, values, np.zeros(values.shape, np.int8))
     options = fitted.options.model_dump(
-        exclude={"formula", "recruitment", *fitted.options.formulas}
+        exclude={"formula", "recruitment", "baseline", *fitted.options.formulas}
     )
     options |= {"onset_at": None, "ensemble": False, "seed": seed}
     found = fit(replace(trial, treatment=treatment), **options).effects.loc["treatment"]
@@ -47,6 +47,6 @@ def effect_size(
 def _slowed(fitted: Fitted, slowing: float, length: float) -> Fitted:
     """The model with this treatment, in place of any that it has."""
     arms = Arms(labels=("",), wait=0, length=length)
-    frame = fitted.frame.model_copy(update={"treatment": arms})
+    frame = fitted.frame.model_copy(update={"treatment": arms, "events": None})
     theta = fitted.theta | {"slowing": np.array([slowing])}
     return replace(fitted.but(symptomatic=False), frame=frame, theta=theta)

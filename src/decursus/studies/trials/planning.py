@@ -1,7 +1,7 @@
 """Planning a trial: whom to enrol, how many to randomise, and how many to screen."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -10,9 +10,12 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from decursus.base.errors import InputError, first_problem
+from decursus.cohort import Cohort
 from decursus.cohort.visits.subjects import named
+from decursus.course.core.fitted import Fitted
 from decursus.course.model import History, Model
 from decursus.course.predict.forecast import after_last_visit
+from decursus.studies.trials import events
 from decursus.studies.trials.course import effect_size
 from decursus.studies.trials.outcomes import predict_outcomes
 from decursus.studies.trials.power import contrast, power_of, size_for
@@ -23,7 +26,11 @@ ANALYSES = {
     "change": "{endpoint} is compared by a t-test of change from baseline",
     "ancova": "{endpoint} is compared by analysis of covariance on the baseline",
     "course": "The course model tests that, on all markers at baseline and {visits} more visits",
+    "log-rank": "The hazard of {endpoint} is compared by the log-rank test",
 }
+
+# For some of the candidates: a design's columns, and its effect size.
+type Outcome = Callable[[pd.Index], tuple[dict[str, float], float]]
 
 
 class Protocol(BaseModel):
@@ -69,8 +76,17 @@ class Trial:
             "Each row enrols the share of candidates whose expected decline is at least the "
             "cutoff. Decline and sd are those of the untreated arm, and effect is the difference "
             f"between the arms, all in units of {plan.endpoint}. The model is taken as true, and "
-            "nobody dies."
+        ) + (
+            "lost is the share whom a terminal event takes before the end."
+            if "lost" in self.designs
+            else "nobody dies."
         )
+        if "risk" in self.designs:
+            reading = (
+                "Each row enrols the share of candidates whose risk is at least the cutoff. Risk "
+                "is that of the untreated arm by the end, and effect is what the treatment takes "
+                "off it. The model is taken as true, and its links as causal."
+            )
         table = self.designs.reset_index().to_string(
             index=False, float_format="{:.3g}".format, formatters=counts
         )
@@ -101,7 +117,8 @@ def trial(
 
     Args:
         history: The candidates' visits. They stand for everyone who could be screened.
-        endpoint: The marker that is measured at randomisation and at the end.
+        endpoint: The marker that is measured at randomisation and at the end, or the cause of an
+            event.
         length: From randomisation to the end, in the model's unit of time.
         slowing: The share by which the treatment slows pace.
         keep: Shares of the candidates to enrol, from the top of the ranking.
@@ -109,7 +126,7 @@ def trial(
         analysis: "change" from baseline, "ancova" to adjust for the baseline, or "course" for this
             model with a treatment, on all markers.
         visits: After baseline, for "course". By default they are as far apart as in training.
-        dropout: The share who leave at random before the end.
+        dropout: The share who leave at random before the end, besides any terminal events.
         delay: From a candidate's last visit to randomisation.
     """
     if not isinstance(model, Model):
@@ -124,32 +141,71 @@ def trial(
         notes.append(f"Left out {named(unseen)}, with no measurement.")
         cohort = cohort.take(np.ones(len(cohort.time), bool))
     start = after_last_visit(cohort, plan.delay)[2]
-    table, means, covariances = predict_outcomes(
-        model.fitted, cohort, endpoint, start, length=plan.length, slowing=plan.slowing, seed=seed
-    )
-    table = table.sort_values("decline", ascending=False, kind="stable")
+    fitted, risks = model.fitted, None
+    cause = events.cause_of(fitted, endpoint)
+    if cause is not None and plan.analysis != "change":
+        raise InputError("An event is compared by the log-rank test. Leave out analysis=.")
+    if cause is not None or (fitted.frame.events and fitted.frame.events.terminal):
+        risks = events.incidences(fitted, cohort, start, plan.length, plan.slowing, seed)
+    if risks is not None and cause is not None:
+        table, key = events.candidates(cohort.ids, risks, cause), "risk"
+        plan, outcome = (
+            plan.model_copy(update={"analysis": "log-rank"}),
+            _of_event(table, risks, cause),
+        )
+    else:
+        finishing = None if risks is None else events.finishing(fitted, risks)
+        (table, outcome), key = _of_marker(fitted, cohort, start, plan, finishing), "decline"
+    table = table.sort_values(key, ascending=False, kind="stable")
     counts = {max(1, round(share * len(table))) for share in (1, *plan.keep)}
     chosen = (table.index[:count] for count in sorted(counts, reverse=True))
-
-    def by_course(top: pd.Index) -> float | None:
-        if plan.analysis != "course":
-            return None
-        own, times = (
-            np.isin(cohort.subject, top),
-            np.linspace(0, plan.length, 1 + (plan.visits or 1)),
-        )
-        return effect_size(
-            model.fitted, cohort.take(own), start[np.sort(top)], times, plan.slowing, seed
-        )
-
     designs = pd.DataFrame(
-        {"share": len(top) / len(table), "candidates": len(top), "cutoff": table.decline[top[-1]]}
-        | _design(plan, means[top], covariances[top], len(table), by_course(top))
+        {"share": len(top) / len(table), "candidates": len(top), "cutoff": table[key][top[-1]]}
+        | _design(plan, *outcome(top), len(top), len(table))
         for top in chosen
     ).set_index("share")
     ranked = table.set_axis(pd.RangeIndex(1, len(table) + 1, name="rank"))
     notes += _cautions(model, designs)
-    return Trial(plan, model.fitted.layout.unit, ranked, designs, tuple(notes))
+    return Trial(plan, fitted.layout.unit, ranked, designs, tuple(notes))
+
+
+def _of_marker(
+    fitted: Fitted, cohort: Cohort, start: np.ndarray, plan: Protocol, finishing: np.ndarray | None
+) -> tuple[pd.DataFrame, Outcome]:
+    table, means, covariances = predict_outcomes(
+        fitted,
+        cohort,
+        plan.endpoint,
+        start,
+        length=plan.length,
+        slowing=plan.slowing,
+        seed=plan.seed,
+    )
+
+    def outcome(top: pd.Index) -> tuple[dict[str, float], float]:
+        shares = None if finishing is None else finishing[top].clip(1e-9)
+        adjust = plan.analysis == "ancova"
+        decline, sd, effect, residual_sd = contrast(
+            means[top], covariances[top], adjust=adjust, shares=shares
+        )
+        columns = {"decline": decline, "sd": sd, "effect": effect}
+        size = effect / residual_sd if residual_sd else 0.0
+        if plan.analysis == "course":
+            own, times = (
+                cohort.take(np.isin(cohort.subject, top)),
+                np.linspace(0, plan.length, 1 + (plan.visits or 1)),
+            )
+            size = effect_size(fitted, own, start[np.sort(top)], times, plan.slowing, plan.seed)
+        return columns | ({} if shares is None else {"lost": 1 - shares.mean()}), size
+
+    return table if finishing is None else table.assign(lost=1 - finishing), outcome
+
+
+def _of_event(table: pd.DataFrame, risks: np.ndarray, cause: int) -> Outcome:
+    return lambda top: (
+        {"risk": table.risk[top].mean(), "effect": table.benefit[top].mean()},
+        events.log_rank_effect(risks[..., top, :], cause),
+    )
 
 
 def _protocol(given: dict[str, object]) -> Protocol:
@@ -166,31 +222,13 @@ def _protocol(given: dict[str, object]) -> Protocol:
 
 
 def _design(
-    plan: Protocol,
-    means: np.ndarray,
-    covariances: np.ndarray,
-    seen: int,
-    size_of_effect: float | None,
-) -> dict:
-    """A trial that enrols people like these, who are the best of `seen` candidates.
-
-    Unless `size_of_effect` is given, it is the endpoint's.
-    """
-    decline, sd, effect, residual_sd = contrast(
-        means, covariances, adjust=plan.analysis == "ancova"
-    )
-    standardised = size_of_effect or (effect / residual_sd if residual_sd else 0.0)
-    finish = 1 - plan.dropout
+    plan: Protocol, columns: dict[str, float], standardised: float, chosen: int, seen: int
+) -> dict[str, float]:
+    """A trial with this effect size, which enrols people like the best of `seen` candidates."""
+    finish = (1 - plan.dropout) * (1 - columns.get("lost", 0))
     size = plan.size or 2 * np.ceil(size_for(plan.power, standardised, plan.alpha) / finish)
     power = power_of(size * finish / 2, standardised, plan.alpha) if size < np.inf else np.nan
-    return {
-        "decline": decline,
-        "sd": sd,
-        "effect": effect,
-        "randomised": size,
-        "screened": np.ceil(size * seen / len(means)),
-        "power": power,
-    }
+    return columns | {"randomised": size, "screened": np.ceil(size * seen / chosen), "power": power}
 
 
 def _cautions(model: Model, designs: pd.DataFrame) -> list[str]:

@@ -21,10 +21,15 @@ class Contrast(NamedTuple):
     residual_sd: float
 
 
-def contrast(means: np.ndarray, covariances: np.ndarray, *, adjust: bool) -> Contrast:
-    """Among people like these, from the moments of their (baseline, untreated, treated) values."""
-    baseline, untreated, treated = means.mean(axis=0)
-    total = covariances.mean(axis=0) + np.cov(means.T, bias=True)
+def contrast(
+    means: np.ndarray, covariances: np.ndarray, *, adjust: bool, shares: np.ndarray | None = None
+) -> Contrast:
+    """Among people like these, from the moments of their (baseline, untreated, treated) values.
+
+    Each counts by the share of their like who finish the trial.
+    """
+    baseline, untreated, treated = np.average(means, 0, shares)
+    total = np.average(covariances, 0, shares) + np.cov(means.T, bias=True, aweights=shares)
     # A change score takes off the baseline once; ANCOVA takes it off by the arms' common slope.
     slope = total[0, 1:].mean() / total[0, 0] if adjust and total[0, 0] > 0 else 1.0
     weights = np.array([[-1, 1, 0], [-slope, 1, 0], [-slope, 0, 1]])
