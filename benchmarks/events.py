@@ -1,6 +1,6 @@
 """Whether hazard ratios cover, and the course is unbiased, if death depends on the unseen stage.
 
-python benchmarks/events.py COHORTS [dcm|auto] [SUBJECTS]
+python benchmarks/events.py COHORTS [dcm|auto] [FIRST_SEED]
 """
 
 import sys
@@ -45,7 +45,7 @@ if __name__ == "__main__":
     count, preset = int(sys.argv[1]), sys.argv[2] if len(sys.argv) > 2 else "dcm"
     rows = []
     for seed in range(count):
-        table = truth.event_table(seed, *map(int, sys.argv[3:]))
+        table = truth.event_table(seed + sum(map(int, sys.argv[3:])))
         rows.append(fitted(table, preset, **truth.EVENTS).assign(model="with events"))
         rows.append(fitted(table, preset).assign(model="without"))
         if (seed + 1) % 5 == 0 or seed + 1 == count:

@@ -21,7 +21,7 @@ def errors(estimates: Path) -> list[float]:
     name, found = estimates.name.removesuffix("-estimates.csv"), []
     for subjects in sorted(estimates.parent.glob(f"{name}-subjects.*")):
         placed = dc.import_leaspy_subjects(estimates.with_name(f"{name}.json"), subjects)
-        markers = list(placed.model.markers)
+        markers = pd.read_csv(estimates).columns[2:]  # and the survival of a joint model
         differences = placed.estimate(estimates)[markers] - pd.read_csv(estimates)[markers]
         found.append(np.abs(differences.to_numpy()).max())
         print(f"{subjects.name:45} {differences.size:5} values, largest error {found[-1]:.1e}")

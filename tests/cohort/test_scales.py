@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 from decursus.cohort.markers.scales import learn_scale
+from decursus.cohort.markers.supports import learn_support
 from decursus.cohort.markers.trends import find_rising, within_subjects
 
 RNG = np.random.default_rng(0)
@@ -54,3 +55,14 @@ def test_direction_is_that_within_subjects_when_older_subjects_are_higher():
     values = np.column_stack([falling, baseline_only])
     assert within_subjects(subject, time, values).slope == pytest.approx([-1, 0], abs=0.1)
     assert find_rising(subject, time, values).tolist() == [False, False]
+
+
+def test_heaped_values_off_any_lattice_stand_for_intervals():
+    doses = np.repeat(
+        [0.67, 1, 1.33, 1.5, 1.83, 2, 2.5, 2.67, 3, 3.33, 4, 5.21],
+        [3, 20, 20, 20, 2, 90, 20, 30, 20, 9, 9, 1],
+    )
+    support = learn_support(doses, (None, None))
+    assert np.ravel(support.cells(np.array([2.0]))).tolist() == [1.75, 2.25]
+    assert support.nearest(np.array([2.1])).item() == 2.1
+    assert learn_support(doses + np.linspace(0, 0.01, len(doses)), (None, None)).grain == 0

@@ -92,7 +92,7 @@ def test_the_normaliser_is_the_chance_of_reaching_entry(joint):
     wait = (traits["admitted"] - origin).clip(0)
     points = hazards.points([origin + wait * (j + 0.5) / 40 for j in range(40)])
     rates = [np.exp(hazards.log_baseline(time) + ratio).sum(axis=0) for time, ratio in points]
-    expected = np.log(np.exp(-np.mean(rates, axis=0) * wait).mean(axis=-1))
+    expected = np.log(0.05 + 0.95 * np.exp(-np.mean(rates, axis=0) * wait).mean(axis=-1))
     assert expected.min() < -0.7
     assert found == pytest.approx(expected, abs=0.08)
     assert found.mean() == pytest.approx(expected.mean(), abs=0.01)

@@ -57,7 +57,6 @@ def test_each_reader_points_a_model_of_the_other_kind_to_its_own(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (having(probs=[1.0]), "is a 'mixture_logistic' model"),
         (having(gamma_mean=[1.0]), "with the parameters gamma_mean"),
         (having(log_g_mean=[0, 0, 0], log_v0_mean=[-3, -3, -3]), "not one for each feature"),
         (having(sources_std=2), "not standard normal"),
@@ -202,3 +201,14 @@ def test_a_joint_model_gives_its_weibull_survival_and_the_same_risk(tmp_path):
     assert found.survival.to_numpy() == pytest.approx(np.exp(cumulative[0] - cumulative))
     risk = dc.load(tmp_path / "model.json").risk(found[:3], ahead=4).risk.item()
     assert risk == pytest.approx(1 - found.survival[3] / found.survival[2], abs=0.015)
+
+
+def test_a_mixture_keeps_its_classes_in_order_of_size(tmp_path):
+    classes = {"probs": [0.3, 0.7], "tau_mean": [64.0, 74.0], "tau_std": [1.0, 2.0]}
+    model = imported(SAVED | having(**classes, xi_mean=[0.4, -0.1], xi_std=[0.1, 0.3]), tmp_path)
+    drawn = model.simulate(subjects=4000, visits=1).groupby("true_subtype")
+    assert (drawn.size() / 4000).tolist() == pytest.approx([0.7, 0.3], abs=0.03)
+    assert drawn.true_onset.mean().tolist() == pytest.approx([74, 64], abs=0.15)
+    assert drawn.true_onset.std().tolist() == pytest.approx([2, 1], abs=0.1)
+    paces = model.parameters.estimate.filter(like="pace_of")
+    assert paces.iloc[1] / paces.iloc[0] == pytest.approx(np.exp(0.5))

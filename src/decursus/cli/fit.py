@@ -11,19 +11,20 @@ from decursus.cli.notations import items, number, pairs
 from decursus.cli.output import FIT_FILES, Ids, results_in, show_fit, write_fit
 from decursus.cli.reader import ReaderOptions
 
-OTHER_SWITCHES = ("recruitment", "discrete", "uncertainty", "ensemble", "clip", "links")
+OTHER_SWITCHES = ("recruitment", "discrete", "uncertainty", "ensemble", "clip", "links", "stable")
 
 
 @dataclass(frozen=True)
 class FitOptions:
     """The options of every command that fits a model. `None` leaves a choice to the preset."""
 
-    preset: Annotated[str, Option(metavar="NAME", help="auto, or dcm or bending as published.")] = (
+    preset: Annotated[str, Option(metavar="NAME", help="auto, dcm, shared-speed or bending.")] = (
         "auto"
     )
     sources: Annotated[
         int | None, Option(min=0, help="Ways in which markers may lead or lag in a subject.")
     ] = None
+    subtypes: Annotated[str | None, Option(metavar="N|auto", help="How many. [default: 1]")] = None
     curve: Annotated[str | None, Option(metavar="logistic|linear", help="The curves' shape.")] = (
         None
     )

@@ -36,6 +36,7 @@ class FileOptions(Group):
 @dataclass(frozen=True)
 class _Columns:
     subject: Annotated[Names, option("COLUMN,...", "Who was seen. [default: ID]")] = None
+    cluster: Annotated[Text, option("COLUMN|none", "What joins subjects, as two eyes.")] = None
     time: Annotated[Text, option("COLUMN", "When: numbers or dates. [default: TIME]")] = None
     markers: Annotated[
         Names, option("COLUMN,...", "What to model. [default: other numbers that change]")
@@ -91,6 +92,8 @@ class ReaderOptions(FileOptions, _Columns):
             "below": limits(self.below, "--below BLQ=0.5"),
             "above": limits(self.above, "--above ALQ=200"),
         }
+        if self.cluster == "none":
+            notations["cluster"] = False
         with suppress(ValueError):  # or else it names a column
             notations["entry"] = float(self.entry or "")
         cohort = dc.read_cohort(table, **self.keywords() | notations)

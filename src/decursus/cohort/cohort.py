@@ -11,6 +11,8 @@ from decursus.base.ragged import owners, ranks, starts
 from decursus.cohort.columns import wide_table
 from decursus.cohort.layout import Layout
 
+FEWEST_CLUSTERS = 20
+
 
 class Visits(NamedTuple):
     """Who was seen, and when."""
@@ -45,6 +47,7 @@ class Cohort:
     treatment: pd.DataFrame = field(default_factory=pd.DataFrame)  # a row a subject: start, arm
     changes: pd.DataFrame = field(default_factory=pd.DataFrame)  # varying, by subject and time
     events: pd.DataFrame = field(default_factory=pd.DataFrame)
+    clusters: np.ndarray | None = None  # (subjects,) labels
 
     @property
     def markers(self) -> tuple[str, ...]:
@@ -64,6 +67,11 @@ class Cohort:
         found = np.full(len(self.ids), np.nan)
         pick.at(found, np.r_[self.subject, self.blank.subject], np.r_[self.time, self.blank.time])
         return found
+
+    @property
+    def cluster(self) -> np.ndarray:
+        """Each subject's, counted from 0. Without clusters, each has their own."""
+        return np.arange(len(self.ids)) if self.clusters is None else pd.factorize(self.clusters)[0]
 
     @property
     def ties(self) -> np.ndarray:
@@ -102,6 +110,7 @@ class Cohort:
             blank=Visits(),
             treatment=self.treatment.reindex(kept).reset_index(drop=True),
             changes=self._changes_by(row_mask, kept),
+            clusters=None if self.clusters is None else self.clusters[kept],
             events=self.events.reindex(kept).reset_index(drop=True),
         )
 
@@ -231,6 +240,8 @@ class Cohort:
             for row in np.flatnonzero(side):
                 cells[row] = f"{'<' if side[row] < 0 else '>'}{values[row]}"
             columns[name] = np.concatenate([np.full(len(time) - len(cells), np.nan), cells])
+        if self.layout.cluster and self.clusters is not None:
+            columns.setdefault(self.layout.cluster, self.clusters[subject])
         for name, x in (self.circumstances(subject, time) | self.outcomes(subject, time)).items():
             columns.setdefault(name, x)
         return pd.DataFrame(columns).iloc[np.argsort(subject, kind="stable")].reset_index(drop=True)
@@ -290,6 +301,13 @@ def check_markers_vary(cohort: Cohort) -> None:
 def check_trainable(cohort: Cohort) -> None:
     """Refuse a cohort from which no course can be learned."""
     check_markers_vary(cohort)
+    if cohort.layout.cluster and cohort.clusters is None:
+        raise InputError("This cohort was read without its clusters. Read it with read_cohort.")
+    if cohort.clusters is not None and (count := cohort.cluster.max() + 1) < FEWEST_CLUSTERS:
+        raise InputError(
+            f"Column {cohort.layout.cluster!r} has {count} clusters, and honest standard errors "
+            f"need {FEWEST_CLUSTERS}. Make it a covariate, with cluster=False (--cluster none)."
+        )
     if not len(cohort.gaps[0]):
         raise wide_table(cohort.markers) or InputError(
             "No subject has two visits at different times, so change cannot be measured. Check "

@@ -161,4 +161,5 @@ def _realigned(cohort: Cohort, layout: Layout, trusted: frozenset[str]) -> Cohor
     # The second reading finds the same things, but may give other remedies after them.
     found = {note.partition(". ")[0] for note in cohort.notes}
     new = [note for note in realigned.notes if note.partition(". ")[0] not in found]
-    return replace(realigned, layout=layout, notes=(*cohort.notes, *new), events=cohort.events)
+    realigned = replace(realigned, events=cohort.events, clusters=cohort.clusters)
+    return replace(realigned, layout=layout, notes=(*cohort.notes, *new))

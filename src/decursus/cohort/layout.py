@@ -66,6 +66,7 @@ class Layout(BaseModel):
     arm: str | None = None
     control: str | None = None  # the arm that is untreated
     events: EventColumns | None = None
+    cluster: str | None = None  # which only training needs
     missing: DeclaredCodes = ()
     missing_by_column: dict[str, DeclaredCodes] = {}
     decimal: Literal[".", ","] | None = None

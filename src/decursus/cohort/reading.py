@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,7 @@ from decursus.cohort.screening.outliers import check_outliers
 from decursus.cohort.screening.pooling import check_not_pooled
 from decursus.cohort.screening.redundancy import without_redundant
 from decursus.cohort.screening.suspicions import with_suspicions
+from decursus.cohort.visits.clusters import evident_cluster, read_clusters
 from decursus.cohort.visits.events import labels_of, read_events
 from decursus.cohort.visits.long import Long, find_long, names_in
 from decursus.cohort.visits.markers import default_markers
@@ -39,6 +40,7 @@ def read_cohort(
     source: Source,
     *,
     subject: Names | None = None,
+    cluster: str | Literal[False] | None = None,
     time: str | None = None,
     markers: Names | None = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
@@ -78,6 +80,8 @@ def read_cohort(
     Args:
         source: A DataFrame or an Arrow table, or a text, Excel, Parquet, SPSS, Stata or SAS file.
         subject: The column or columns that identify a subject; `ID` by default.
+        cluster: The column that joins subjects who are not independent, such as a patient's eyes.
+            By default it is a subject column that has at most two values of the other.
         time: Numbers in any unit, dates, or the time at entry; `TIME` by default.
         markers: The columns to model; by default all other numbers that are not bookkeeping.
         bounds: The range of a score, as in `{"MMSE": (0, 30)}`. Either side may be None.
@@ -116,7 +120,7 @@ def read_cohort(
     subject_names, time_name = as_names("ID" if subject is None else subject), time or "TIME"
     chosen = () if markers is None else as_names(markers)
     roles = (*subject_names, time_name, *as_names(covariates), *as_names(varying))
-    roles += tuple(filter(None, (birth, elapsed, treatment, arm)))
+    roles += tuple(filter(None, (birth, elapsed, treatment, arm, cluster)))
     outcome = {"time": event_time, "after": event_after, "clock": event_clock, "unit": event_unit}
     labels = {"censored": labels_of(censored), "terminal": labels_of(terminal)}
     events = _event_columns(event, outcome | labels | {"entry": entry}, event_table)
@@ -191,6 +195,11 @@ def read_cohort(
         check_not_disguised(times, time_codes)
     try:
         cohort, rows = read_rows(table, layout, from_file=from_file, trusted=trusted)
+        if cluster is None:
+            cluster, reasons = evident_cluster(cohort)
+            notes += reasons
+        if cluster:
+            cohort = replace(cohort, clusters=read_clusters(rows, cohort, cluster))
         if events:
             cohort = replace(cohort, events=read_events(rows, cohort, event_table))
     except MaybeCode as error:
@@ -210,7 +219,8 @@ def read_cohort(
         cohort = cohort.take(np.ones(len(cohort.time), bool))
     notes += check_starts(cohort)
     check_events(cohort)
-    layout = cohort.layout.model_copy(update={"time_unit": time_unit or evident_unit(cohort)})
+    found = {"time_unit": time_unit or evident_unit(cohort), "cluster": cluster or None}
+    layout = cohort.layout.model_copy(update=found)
     cohort = replace(cohort, layout=layout, notes=(*cohort.notes, *notes))
     announce(cohort.notes)
     return cohort

@@ -90,6 +90,11 @@ def _check_alike(a: Model, b: Model) -> None:
     if not all(isinstance(each, Model) and each.record for each in (a, b)):
         raise InputError("compare takes two models from fit, and then their table.")
     one, other = a.fitted, b.fitted
+    if any(x.layout.cluster or x.options.mixed for x in (one, other)):
+        raise InputError(
+            "With clusters or subtypes, a ratio of likelihoods is no χ². Test covariates with the "
+            "model's joint_tests, and compare forecasts with evaluate."
+        )
     treatments = [(x.frame.treatment, x.options.wants("symptomatic")) for x in (one, other)]
     if treatments[0] != treatments[1]:
         raise InputError(

@@ -152,6 +152,8 @@ def _assemble(content: Shared) -> Fitted:
     if frame.events and not _causes_agree(frame.events):
         raise ValueError("the causes and their rates differ in number")
     check_names(options, content.layout.markers)
+    if options.subtypes == "auto":
+        raise ValueError("the number of subtypes is open")
     options = options.but(**{switch: options.wants(switch) for switch in SWITCHED})
     span = checked_array("span", content.span, (2, size))
     if not (span[0] < span[1]).all():

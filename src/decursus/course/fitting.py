@@ -18,6 +18,7 @@ from decursus.course.fit.framing import learn_frame
 from decursus.course.fit.precision import as_fitted
 from decursus.course.fit.presets import resolve
 from decursus.course.fit.start import data_span
+from decursus.course.fit.subtyping import numbered
 from decursus.course.fit.verdict import judge
 from decursus.course.model import Model
 from decursus.course.results.parameters import traces
@@ -26,6 +27,7 @@ from decursus.course.setting.options import Options
 from decursus.course.stacking.learning import learn
 from decursus.course.stacking.recalibration import recalibrated
 from decursus.inference.blocks import one_blas_thread
+from decursus.inference.clustered import with_clusters
 from decursus.inference.information import uncertainty
 from decursus.inference.likelihood import marginal_likelihood
 from decursus.inference.sandwich import sandwiched
@@ -34,8 +36,8 @@ from decursus.inference.sandwich import sandwiched
 def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
     """Learn the typical course of a cohort, and how its subjects vary about it.
 
-    `preset` is "auto", "dcm" or "bending". Any option of `Options` overrules the preset, and
-    `None` leaves it to the preset. `fit(cohort, **model.options)` repeats a fit.
+    `preset` is "auto", "dcm", "shared-speed" or "bending". Any option of `Options` overrules it,
+    and `None` leaves one to it. `fit(cohort, **model.options)` repeats a fit.
     """
     if not isinstance(cohort, Cohort):
         raise InputError("fit takes a cohort. Read the table with read_cohort first.")
@@ -50,10 +52,12 @@ def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
     used = factors(options.formula, cohort.layout.covariates).values() if options.formula else ()
     layout = cohort.layout.with_covariates({factor.name for factor in used})
     with one_blas_thread():
-        setting, solution, in_layers, arm_scores = estimate(asked, layout, subjects)
+        setting, solution, in_layers, arm_scores, search = estimate(asked, layout, subjects)
         errors = uncertainty(solution)
         robust = [name for part in assemble(setting).parts for name in part.robust]
         errors = sandwiched(errors, solution, robust)
+        if cohort.clusters is not None:
+            errors = with_clusters(errors, solution, cohort.cluster)
 
     # As published, clipped values entered the fit at their limits. Here they count as censored.
     exact = subjects.visits["lower"] == subjects.visits["upper"]
@@ -76,19 +80,22 @@ def fit(cohort: Cohort, *, preset: str = "auto", **given: Any) -> Model:
         if frame.events and options.links:
             fitted = recalibrated(fitted, cohort)
     announce(notes)
+    trace = traces(fitted, solution.trace)
+    fitted, classes, doubts = numbered(fitted, solution.problem.subjects, errors.samplers, search)
     record = Record(
         subjects=len(cohort.ids),
         visits=len(cohort.time),
         values=int(subjects.visits["seen"].sum()),
         iterations=len(solution.trace),
-        doubts=judge(solution, frame.markers, saddle=errors.saddle),
+        doubts=(*judge(solution, frame.markers, saddle=errors.saddle), *doubts),
         notes=tuple(notes),
         log_likelihood=likelihood.by_subject.sum()
         + _log_jacobian(frame, cohort, exact & subjects.visits["seen"]),
         log_likelihood_error=likelihood.error,
         dimension=errors.dimension + in_layers + sum(s.learned for s in frame.scales.values()),
         skill=skill,
-        trace=traces(fitted, solution.trace),
+        classes=classes,
+        trace=trace,
     )
     return Model(fitted, record)
 

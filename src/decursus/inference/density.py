@@ -4,7 +4,7 @@ Inside a log density every array ends in two axes, (chains, subjects), of which 
 length 1. Whatever is summed then lies on a leading axis, and the CPU works on whole vectors.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, Protocol
@@ -59,6 +59,11 @@ class Block(NamedTuple):
     traits: dict[str, Array]
     visits: dict[str, Array]
 
+    @property
+    def by_subject(self) -> Arrays:
+        """The traits, as `Subjects` has them."""
+        return {name: np.asarray(trait)[..., 0, :] for name, trait in self.traits.items()}
+
 
 class Density(Protocol):
     """A model for one subject. It is a JAX pytree, so that equal structures share compiled code."""
@@ -75,6 +80,9 @@ class Density(Protocol):
 
     def guess(self, theta: Parameters, traits: Arrays) -> tuple[np.ndarray, np.ndarray]:
         """A rough centre and spread of z before any visit is seen, each (effects, subjects)."""
+
+    def guesses(self, theta: Parameters, traits: Arrays) -> Iterable[tuple[np.ndarray, ...]]:
+        """The weight of each mode of the prior, with such a centre and spread."""
 
     def arrange(self, subjects: Subjects) -> Subjects:
         """The same data, in whatever rows make their density cheapest."""

@@ -172,10 +172,8 @@ def approach(
     Over a whitened cloud, the gradients of a Gaussian have the square of its precision as their
     covariance. That root is positive definite for any target, which a Hessian is not.
     """
-    traits = {name: np.asarray(trait)[..., 0, :] for name, trait in block.traits.items()}
-    centre, spread = (
-        x.T[..., None] for x in jax.device_get(model).guess(jax.device_get(packed).theta, traits)
-    )
+    guess = jax.device_get(model).guess(jax.device_get(packed).theta, block.by_subject)
+    centre, spread = (x.T[..., None] for x in guess)
     effects = centre.shape[1]
     centre, factor = (near.mean, near.factor) if near else (centre, 0.5 * spread * np.eye(effects))
     for _ in range(NEWTON_STEPS):

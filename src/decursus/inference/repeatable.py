@@ -1,7 +1,7 @@
 """Draws from each subject's posterior that do not depend on who else is there.
 
 Everyone gets the same points, moved to their own posterior and weighed by it. That is also several
-times cheaper than Markov chains, for a posterior with one mode.
+times cheaper than Markov chains, and it weighs several modes, which they cannot.
 """
 
 from collections.abc import Callable
@@ -13,15 +13,15 @@ from scipy.special import chdtri, ndtr
 from decursus.base.draws import stratified
 from decursus.inference.blocks import Batch, in_parallel, split
 from decursus.inference.clouds import TAILS, Cloud, Mode, log_density, refit, resample, weighed
-from decursus.inference.density import Density, Packed, Parameters, Subjects, pack
-from decursus.inference.mcmc import CHAINS, approach, chains_for, white_cloud
+from decursus.inference.density import Block, Density, Packed, Parameters, Subjects, pack
+from decursus.inference.mcmc import CHAINS, Chains, approach, chains_for
 from decursus.inference.scores import measure_response
 
 ROUNDS = (128, 256)  # points. The first only move the mode
 
 
 def over_repeatable[T](
-    summarise: Callable[[Batch, np.ndarray, np.ndarray | None], T],
+    summarise: Callable[[Batch, np.ndarray, np.ndarray | None, np.random.Generator], T],
     model: Density,
     theta: Parameters,
     subjects: Subjects,
@@ -30,37 +30,51 @@ def over_repeatable[T](
     seed: int,
     respond: bool = False,
 ) -> list[T]:
-    """`summarise(batch, z, response)` for each block, as in `over_posteriors`."""
+    """As `over_posteriors`. A mode is looked for from each of the prior's."""
     batches, count = split(subjects, model.arrange), chains_for(subjects)
-    model, packed = jax.device_put(model), pack(theta)
+    on_device, packed = jax.device_put(model), pack(theta)
 
-    def sample(batch: Batch) -> T:
-        rng, filled = np.random.default_rng(seed), len(batch.members)
-        found = _located(model, packed, batch, count, seed)
-        mode = Mode(*(x[:filled] for x in found))
+    def sample(batch: Batch, rng: np.random.Generator) -> T:
+        filled, block = len(batch.members), batch.block
+        starts = [
+            (x.T[..., None] for x in each[1:]) for each in model.guesses(theta, block.by_subject)
+        ]
+        found = [_located(on_device, packed, block, count, seed, *start) for start in starts]
+        modes, effects = (
+            [Mode(x.mean[:filled], x.factor[:filled]) for x in found],
+            found[0].mean.shape[1],
+        )
 
         def cloud(points: int) -> Cloud:
-            z = (mode.mean + mode.factor @ _points(mode.mean.shape[1], points, seed)).astype("f")
-            return weighed(
-                [mode], z, log_density(model, packed, batch.block, z)[None].astype(float)
-            )
+            u = _points(effects, points, seed)
+            z = np.concatenate([x.mean + x.factor @ u for x in modes], -1, dtype=np.float32)
+            return weighed(modes, z, log_density(on_device, packed, block, z)[None].astype(float))
 
         for points in ROUNDS[:-1]:
-            (mode,) = refit([mode], cloud(points))
+            modes = refit(modes, cloud(points))
         z, (weights,), _ = cloud(ROUNDS[-1])
-        response = None
+        z, response = resample(z, weights, draws, 0.5 / draws), None
         if respond:
-            near = found.mean + found.factor @ white_cloud(rng, found.mean.shape[1])
-            sets = np.split(near, CHAINS // count, axis=-1)
-            response = measure_response(model, packed, batch, sets)[:filled]
-        return summarise(batch, resample(z, weights, draws, 0.5 / draws), response)
+            few = z[..., :CHAINS].swapaxes(0, 1).take(range(block.counts.size), 0, mode="clip")
+            sets = np.split(few, CHAINS // count, axis=-1)
+            response = measure_response(on_device, packed, batch, sets)[:filled]
+        return summarise(batch, z, response, rng)
 
-    return in_parallel(sample, batches)
+    return in_parallel(sample, batches, np.random.default_rng(seed).spawn(len(batches)))
 
 
-def _located(model: Density, packed: Packed, batch: Batch, count: int, seed: int) -> Mode:
+def _located(
+    model: Density,
+    packed: Packed,
+    block: Block,
+    count: int,
+    seed: int,
+    centre: np.ndarray,
+    spread: np.ndarray,
+) -> Mode:
     """Each subject stops where they first arrive, however long the others take."""
-    steps = approach(model, packed, batch.block, np.random.default_rng(seed), count)
+    near = Chains(np.zeros(0), centre, 0.5 * spread * np.eye(centre.shape[1]))
+    steps = approach(model, packed, block, np.random.default_rng(seed), count, near)
     mean, factor, done = next(steps)
     for *later, arrived in steps:
         mean, factor = (

@@ -9,6 +9,7 @@ from decursus.report.forecast import plot_forecast
 from decursus.report.groups import plot_groups
 from decursus.report.page import write_report
 from decursus.report.subjects import plot_cohort, plot_realigned, plot_subjects
+from decursus.report.subtypes import plot_subtypes
 from decursus.studies.checks.patterns import pattern_check
 from decursus.studies.checks.percentiles import predictive_check, residual_check
 
@@ -28,6 +29,7 @@ __all__ = [
     "plot_order",
     "plot_realigned",
     "plot_subjects",
+    "plot_subtypes",
     "plot_traces",
     "plot_tube",
     "predictive_check",

@@ -1,6 +1,6 @@
 """The typical course at several values of a covariate, or in each arm."""
 
-from itertools import product
+from itertools import cycle, product
 from typing import Any
 
 import numpy as np
@@ -28,11 +28,16 @@ def plot_groups(model: Model, by: str | None = None, *, markers: Markers = None)
     if not known:
         raise InputError("This model has no covariates. Name some in read_cohort, and fit again.")
     check_choice("covariate", by := by or known[0], known)
-    times, cases = _cases(fitted, by)
+    return draw_cases(model, *_cases(fitted, by), markers)
+
+
+def draw_cases(model: Model, times: list[float], cases: Cases, markers: Markers) -> Figure:
+    """`Model.curves` of each case, in a colour of its own."""
+    fitted = model.fitted
     names = chosen(model.markers, markers)
     figure, plots = panels(names, key=True)
     styles: dict[str, Style] = {}
-    for (name, case), colour in zip(cases.items(), GROUPS, strict=False):
+    for (name, case), colour in zip(cases.items(), cycle(GROUPS)):
         table = model.curves(case, times=times).query("quantity == 'value'")
         line: Style = {"color": colour, "linewidth": 1.6}
         styles[plain(name, 90 / len(cases))] = line

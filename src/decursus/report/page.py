@@ -10,7 +10,7 @@ from decursus.base.notes import anonymous
 from decursus.cohort import Cohort, read_history
 from decursus.course.model import History, Model
 from decursus.course.predict.subjects import Placement
-from decursus.course.results import summary
+from decursus.course.results import classes, summary
 from decursus.report import words
 from decursus.report.checks import plot_check
 from decursus.report.course import plot_course, plot_curves, plot_order, times
@@ -26,6 +26,7 @@ from decursus.report.subjects import (
     plot_cohort,
     realigned,
 )
+from decursus.report.subtypes import plot_subtypes
 from decursus.report.svg import inline
 from decursus.studies.checks.curves import order_of_change
 from decursus.studies.checks.patterns import patterns
@@ -96,6 +97,7 @@ def render_report(
         "fits": ids and draw_fits(fitted, fits, details[:MOST_FITTED]),
         "effects": bool(forest_rows(fitted)) and plot_effects(model),
         **{f"groups{k}": plot_groups(model, x, markers=details) for k, x in enumerate(groups)},
+        "subtypes": fitted.options.mixed and plot_subtypes(model, markers=details),
         "events": fitted.frame.events and not cohort.events.empty and plot_events(model, cohort),
         "curves": model.fitted.is_learned and plot_curves(model, span, markers=details),
         "traces": model.record and plot_traces(model),
@@ -119,6 +121,7 @@ def render_report(
         skill=summary.weakest(model.record.skill) if model.record else [],
         order=list(order.index),
         groups=groups,
+        classes=classes,
         fitted=fits.subject.nunique(),
         span=span,
         placed=len(part.ids),

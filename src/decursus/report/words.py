@@ -125,6 +125,9 @@ def methods(model: Model) -> str:
         f"information{', or from a sandwich where that is wider' if robust else ''}."
         if record
         else "The parameters were estimated by other software and imported.",
+        f"Standard errors allow for clusters of {model.fitted.layout.cluster}."
+        if model.fitted.layout.cluster
+        else "",
         "Subjects' onsets and paces are posterior medians. Missed visits and dropout were taken "
         f"to be missing at random{', given the events' if frame.events else ''}.",
         "Forecasts were stacked with a median regression and gradient-boosted trees, and their "

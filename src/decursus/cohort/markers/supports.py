@@ -12,19 +12,22 @@ MOST_POINTS = 250  # steps of such a score, beyond which it must have stated bou
 FEW_GRADES = 5  # up to this many, the grades of a scale end near those that were seen
 CDR = (0, 0.5, 1, 2, 3)
 COMMON = 10  # values at a level: enough to tell that the levels beside it are not merely unseen
+HEAP = 0.1  # of the values at one number, which a density could only explain by noise of zero
 
 
 class Support(BaseModel):
     """The default is the whole real line.
 
     A discrete marker has either `levels`, or the lattice `origin` + `step` × integers. Beyond its
-    levels it goes on in strides like the last, as far as the floor and the ceiling.
+    levels it goes on in strides like the last, as far as the floor and the ceiling. Other values may
+    be known only to within a `grain`.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     step: NonNegativeFloat = 0.0
     origin: float = 0.0
+    grain: NonNegativeFloat = 0.0
     levels: tuple[float, ...] = ()
     floor: float | None = None
     ceiling: float | None = None
@@ -36,7 +39,8 @@ class Support(BaseModel):
 
     def cells(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The range of an underlying continuous value that would be recorded as each of these."""
-        lower, upper = values - self.step / 2, values + self.step / 2
+        reach = (self.step or self.grain) / 2
+        lower, upper = values - reach, values + reach
         if self.levels:
             rank = self._rank(values).round()
             lower, upper = self._level(rank - 0.5), self._level(rank + 0.5)
@@ -101,7 +105,17 @@ def learn_support(values: np.ndarray, bounds: Bounds) -> Support:
     is_score = step in (0.5, 1) and (None not in bounds or (repeated and steps[-1] <= MOST_POINTS))
     if on_lattice and (is_score or (repeated and steps[-1] <= MOST_STEPS + 0.5)):
         return Support(step=step, origin=levels[0], floor=floor, ceiling=ceiling)
-    return Support(floor=floor, ceiling=ceiling)
+    inside = (levels != floor) & (levels != ceiling)
+    return Support(grain=_grain(levels, counts, inside), floor=floor, ceiling=ceiling)
+
+
+def _grain(levels: np.ndarray, counts: np.ndarray, inside: np.ndarray) -> float:
+    """If values are heaped, as doses are, how far the greatest heap is from its neighbours."""
+    heap = np.argmax(counts * inside)
+    if not inside[heap] or counts[heap] < max(HEAP * counts.sum(), COMMON):
+        return 0.0
+    distances = np.repeat(np.abs(levels - levels[heap]), counts)
+    return float(f"{np.quantile(distances[distances > 0], HEAP):.6g}")
 
 
 def _is_rating(levels: np.ndarray, bounds: Bounds) -> bool:

@@ -1,5 +1,6 @@
 """A course model is one log density for a subject, and that is a sum over its parts."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -81,9 +82,14 @@ class Course:
         """The log of the chance that someone with these traits is free of events at entry."""
         process, subjects = Process(self, theta), traits["admitted"].shape[-1]
         normal = stratified(2 + self.population.sources, SELECTION_DRAWS, subjects)
-        effects = process.drawn(jnp.asarray(normal, jnp.float32), traits)
-        _, log_chance = process.hazards(effects, traits).arrival()
-        return jnp.log(jnp.exp(log_chance).mean(axis=0))
+        chance = 0.0
+        for share, own in process.classes(traits):
+            effects = process.drawn(jnp.asarray(normal, jnp.float32), own)
+            chance += share * jnp.exp(process.hazards(effects, traits).arrival()[1])
+        # The log of a mean is biased low, and a fit would seek out where that bias is greatest.
+        pairs = jnp.reshape(chance, (2, -1, subjects)).mean(axis=0)
+        mean = pairs.mean(axis=0)
+        return jnp.log(mean) + pairs.var(axis=0, ddof=1) / (2 * len(pairs) * mean**2)
 
     def arrange(self, subjects: Subjects) -> Subjects:
         """Unless the markers are tied together, each can be taken at its own time."""
@@ -94,10 +100,17 @@ class Course:
 
     def guess(self, theta: Arrays, traits: Arrays) -> tuple[np.ndarray, np.ndarray]:
         """The prior's median and, roughly, its spread."""
+        shares, centres, spreads = map(np.array, zip(*self.guesses(theta, traits), strict=True))
+        centre = np.sum(shares * centres, axis=0)
+        return centre, np.sqrt(np.sum(shares * (spreads**2 + (centres - centre) ** 2), axis=0))
+
+    def guesses(self, theta: Arrays, traits: Arrays) -> Iterator[tuple[np.ndarray, ...]]:
+        """Each class's share, with those two. A posterior may have a mode near each."""
         process, size = self.given(theta), 2 + self.population.sources
         normal = np.eye(size, 1 + size, 1)[..., None] + np.zeros(len(traits["mean_time"]))
-        z = process.draw(normal, {name: x[..., None, :] for name, x in traits.items()})
-        return z[:, 0], np.linalg.norm(z[:, 1:] - z[:, :1], axis=1)
+        for share, own in process.classes({name: x[..., None, :] for name, x in traits.items()}):
+            z = process.draw(normal, own)
+            yield np.atleast_2d(share), z[:, 0], np.linalg.norm(z[:, 1:] - z[:, :1], axis=1)
 
     def with_stage_error(self, subjects: Subjects, theta: Arrays) -> Subjects:
         """Add a rough error of each subject's stage, which the sampler's coordinates adapt to."""
@@ -210,13 +223,19 @@ class Process:
 
     def draw(self, normal: np.ndarray, traits: Arrays) -> np.ndarray:
         """z from the prior, given standard normal numbers of its shape."""
+        normal = self.course.population.placed(self.theta, normal, traits)
         means = self.means(normal[2:], traits["regressors"])
         return self.course.population.draw(self.theta, normal, means, traits)
 
     def drawn(self, normal: Tensor, traits: Arrays) -> Effects:
         """The effects of new subjects, from such numbers, which all parameter sets may share."""
+        normal = self.course.population.placed(self.theta, normal, traits)
         means = self.means(normal[2:], traits["regressors"])
         return self.course.population.drawn(self.theta, normal, means, traits)
+
+    def classes(self, traits: Arrays) -> list[tuple[Tensor, Arrays]]:
+        """The share of each class of subjects, and the traits with which `drawn` gives its own."""
+        return self.course.population.classes(self.theta, traits)
 
     def hazards(self, effects: Effects, traits: Arrays) -> Hazards:
         """Those of subjects with these effects, if the model has events."""

@@ -18,6 +18,7 @@ from decursus.course.core.ensemble import Ensemble, Skill
 from decursus.course.parts.kinds import Link, of_kind
 from decursus.course.parts.plain import PlainCurve
 from decursus.course.parts.records import TYPICAL, Effects
+from decursus.course.parts.subtypes import Subtypes
 from decursus.course.setting.frame import Setting, TimeScale
 from decursus.course.setting.ranges import Range, Ranges
 from decursus.geometry.pushforward import Pushforward
@@ -35,6 +36,21 @@ class Doubt(BaseModel):
 
     reason: str
     remedy: str
+
+
+class Classes(BaseModel):
+    """Each class's share of the subjects, and its mean probability where it is the likeliest.
+
+    The `evidence` for each number of subtypes is its log-likelihood over one Gaussian population,
+    less BIC's charge. `unimodal` is that of one population with skew and heavy tails.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    shares: tuple[float, ...] = ()
+    sharpness: tuple[float, ...] = ()
+    evidence: dict[int, float] = {}
+    unimodal: float = 0.0
 
 
 class Record(BaseModel):
@@ -56,6 +72,7 @@ class Record(BaseModel):
     log_likelihood_error: float
     dimension: float
     skill: dict[str, Skill] = {}
+    classes: Classes | None = None
     trace: dict[str, tuple[float, ...]] = Field(repr=False)
 
     @property
@@ -127,6 +144,12 @@ class Fitted(Setting):
     def effects(self) -> list[str]:
         """The parameters that are effects of treatment, covariates or entry."""
         return [name for x in self.course.parts if x.tested for name in x.parameters(sizes(self))]
+
+    @property
+    def classes(self) -> dict[int, str]:
+        """The number and name of each, if the model has any. The stable one has the number 0."""
+        names = [name for each in of_kind(self.course.parts, Subtypes) for name in each.names]
+        return {k * (name != "stable"): name for k, name in enumerate(names, 1)}
 
     @property
     def causes(self) -> dict[str, str]:

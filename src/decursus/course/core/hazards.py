@@ -33,7 +33,7 @@ BRIEF = 1e-6  # in model time
 BEFORE_ENTRY, AFTER_VISITS = 0.25, 0.35
 # Anyone reaches entry with this chance at least. A fit could otherwise gain without end, by making
 # survivors too rare for the normaliser's draws to find.
-LUCKIEST = 0.003
+LUCKIEST = 0.05
 
 
 class Point(NamedTuple):

@@ -1,4 +1,4 @@
-"""The stages of a fit: choose the sources, try further parts, take in everyone, unblind, bend.
+"""The stages of a fit: choose subtypes and sources, try further parts, take in all, unblind, bend.
 
 A choice never draws on the fit's own random numbers, so the resolved options repeat the fit.
 """
@@ -8,10 +8,11 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from decursus.base.arrays import Arrays
 from decursus.cohort import Layout
 from decursus.course.core.assembly import assemble
 from decursus.course.core.density import Course
-from decursus.course.fit import bending, blinding, selection
+from decursus.course.fit import bending, blinding, selection, subtyping
 from decursus.course.fit.precision import imprecise
 from decursus.course.fit.priors import first_guess, pose
 from decursus.course.fit.start import likely_sources, table_moments
@@ -42,12 +43,17 @@ class Estimate(NamedTuple):
     solution: Solution
     in_layers: float
     arm_scores: np.ndarray
+    search: subtyping.Search | None
 
 
 def estimate(asked: Setting, layout: Layout, subjects: Subjects) -> Estimate:
     """All the stages."""
     options, scores, in_layers = asked.options, np.zeros(0), 0.0
-    setting, solution, rng = blind_fit(asked, layout, blinding.blinded(subjects))
+    blind = blinding.blinded(subjects)
+    search = subtyping.search(asked, blind) if options.subtypes != 1 else None
+    setting, solution, rng = blind_fit(
+        search.setting if search else asked, layout, blind, search.start if search else None
+    )
     if asked.frame.treatment:
         subjects = solution.problem.subjects.having(**subjects.traits)
         scores = blinding.score_test(asked.frame, solution, subjects)
@@ -63,15 +69,18 @@ def estimate(asked: Setting, layout: Layout, subjects: Subjects) -> Estimate:
         setting, solution, in_layers = bending.bend(
             setting.but(layers=options.layers), solution, rng
         )
-    return Estimate(setting, solution, in_layers, scores)
+    return Estimate(setting, solution, in_layers, scores, search)
 
 
 def blind_fit(
-    asked: Setting, layout: Layout, subjects: Subjects
+    asked: Setting, layout: Layout, subjects: Subjects, start: Arrays | None = None
 ) -> tuple[Setting, Solution, np.random.Generator]:
     """The stages that make choices, of all the subjects."""
     options = asked.options
-    pilot = (_choose_sources if options.sources is None else _pilot)(asked, layout, subjects)
+    if options.sources is None:
+        pilot = _choose_sources(asked, layout, subjects)
+    else:
+        pilot = _pilot(asked, layout, subjects, known=start)
     for switch, part in SWITCHED.items():
         if part.on_trial and options.switches[switch] is not False:
             pilot = _try(switch, pilot, asked=options.wants(switch))
@@ -112,6 +121,7 @@ def _pilot(
     layout: Layout,
     subjects: Subjects,
     futile: Callable[[Solution], bool] | None = None,
+    known: Arrays | None = None,
 ) -> _Pilot:
     later = {switch: False for switch, part in SWITCHED.items() if part.on_trial}
     setting, options = asked.but(layers=0, **later), asked.options
@@ -123,6 +133,7 @@ def _pilot(
         bending.control_points(options, subjects, bending.points(course.given(start), subjects, z))
     problem = pose(course, pilot_sample(subjects, rng), moments)
     most, precise = options.iterations, _precise(setting, layout)
+    start |= known or {}
     solution = maximise(problem, start, rng, iterations=most, futile=futile, precise=precise)
     return _Pilot(setting, layout, subjects, moments, solution, rng)
 

@@ -14,6 +14,7 @@ MOST_FOR_GRID = 6  # markers: with more, a grid has too many nodes near the data
 
 PRESETS: dict[str, dict[str, object]] = {
     "dcm": {},
+    "shared-speed": {"shared_speed": True},
     "bending": {"layers": 6},
     "auto": {"clip": False, "discrete": True, "uncertainty": True, "ensemble": True}
     | {"curve": "linear", "sources": None, "recruitment": None}
@@ -47,6 +48,8 @@ def resolve(preset: str, given: dict[str, object], cohort: Cohort) -> Options:
     _check_baseline(options, cohort)
     if options.wants("symptomatic") and not layout.treatment_columns:
         raise InputError("A symptomatic step needs a treatment. Name it in read_cohort.")
+    if options.shared_speed and options.wants("warp"):
+        raise InputError("Learned curves have speeds of their own. Use preset='shared-speed'.")
     if (options.sources or 0) >= markers:
         raise InputError(
             f"With {markers} marker(s) there is room for {markers - 1} source(s), since one "

@@ -15,7 +15,6 @@ NAMES = {
 }
 # A parameter that gives the kind away. The order counts, since most kinds extend the logistic one.
 SIGNS = {
-    "probs": "mixture_logistic",
     "fe_params": "lme",
     "deltas_mean": "shared",
     "g_mean": "linear",
@@ -33,7 +32,11 @@ _VARIABLES: tuple[str, ...] = (
     "noise",
 )
 _VARIABLES += ("n_log_nu", "log_rho", "zeta")  # a joint model is a logistic one with these
-_KNOWN = {"mixing_matrix", *(f"{name}_{part}" for name in _VARIABLES for part in ("mean", "std"))}
+_KNOWN = {
+    "mixing_matrix",
+    "probs",
+    *(f"{name}_{part}" for name in _VARIABLES for part in ("mean", "std")),
+}
 _NOISES = ("gaussian", "MSE", "weibull-right-censored")
 
 
@@ -71,6 +74,6 @@ def _noises(saved: dict[str, Any]) -> list[str]:
 
 def _refusal(path: str | PathLike, what: str) -> InputError:
     return InputError(
-        f"{path} is {what}. Only logistic, linear, shared-speed and joint models with Gaussian "
-        "noise can be imported: fit its table again."
+        f"{path} is {what}. Only logistic, linear, shared-speed, joint and mixture models with "
+        "Gaussian noise can be imported: fit its table again."
     )

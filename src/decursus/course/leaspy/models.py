@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from decursus.base.arrays import Arrays
 from decursus.base.errors import InputError
 from decursus.cohort import Layout
 from decursus.cohort.layout import EventColumns
@@ -19,6 +20,7 @@ from decursus.course.core.assembly import declared
 from decursus.course.core.fitted import Fitted
 from decursus.course.file import read_bytes
 from decursus.course.leaspy.kinds import kind_of
+from decursus.course.leaspy.mixtures import pooled
 from decursus.course.model import Model
 from decursus.course.parts import SWITCHED
 from decursus.course.parts.sources import orthogonal
@@ -32,18 +34,20 @@ EVENTS = EventColumns(status="EVENT_BOOL", time="EVENT_TIME")
 
 
 def import_leaspy(path: str | PathLike) -> Model:
-    """Read a logistic, linear, shared-speed or joint model. Its tables have ID and TIME."""
+    """Read a logistic, linear, shared-speed, joint or mixture model, of tables with ID and TIME."""
     return read_model(path)[0]
 
 
-def read_model(path: str | PathLike) -> tuple[Model, float]:
-    """The model, and Leaspy's mean log pace, which the model has taken into its speeds."""
+def read_model(path: str | PathLike) -> tuple[Model, float, np.ndarray]:
+    """The model, and Leaspy's mean log pace and sources, which it has taken into its curves."""
     with reading(path, "model") as saved:
         kind = kind_of(saved, path)
         _check_sizes(saved, path)
+        given = {k: np.array(x, float) for k, x in saved["parameters"].items() if x is not None}
         with np.errstate(all="raise"):
-            model = Model(_convert(saved, kind), None)
-        return model, np.ravel(saved["parameters"].get("xi_mean", 0))[0]
+            given, classes = pooled(given)
+            model = Model(_convert(saved, kind, given, classes), None)
+        return model, np.ravel(given.get("xi_mean", 0))[0], given.get("sources_centre", np.zeros(1))
 
 
 @contextmanager
@@ -84,8 +88,7 @@ def _betas(saved: dict[str, Any]) -> np.ndarray | None:
     return np.array(betas, float) if betas else None
 
 
-def _convert(saved: dict[str, Any], kind: str) -> Fitted:
-    given = {name: np.array(x, float) for name, x in saved["parameters"].items() if x is not None}
+def _convert(saved: dict[str, Any], kind: str, given: Arrays, classes: Arrays) -> Fitted:
     markers = tuple(map(str, saved["features"]))
     level, speed, mixing = _line(given, _betas(saved), kind, len(markers))
     if np.any(given.get("sources_mean", 0) != 0) or np.any(given.get("sources_std", 1) != 1):
@@ -95,7 +98,8 @@ def _convert(saved: dict[str, Any], kind: str) -> Fitted:
     noise = given["noise_std"] if "noise_std" in given else saved["noise_model"]["scale"]
     unit, onset, spread = 1 / speed.mean(), given["tau_mean"].item(), given["tau_std"].item()
     order = np.argsort(markers)
-    theta = {
+    level = level + np.sum(mixing * given.get("sources_centre", 0), axis=1)
+    theta = classes | {
         "level": level[order],
         "log_speed": np.log(speed * unit)[order],
         "mixing": mixing[order],
@@ -123,6 +127,7 @@ def _convert(saved: dict[str, Any], kind: str) -> Fitted:
     curve = "linear" if kind == "linear" else "logistic"
     choices = {"preset": "dcm", "curve": curve, "sources": mixing.shape[1], "rescale": False}
     choices["baseline"] = "onset" if events else "smooth"
+    choices["subtypes"] = len(classes.get("class_logit", [0]))
     options = Options.model_validate(choices | dict.fromkeys(SWITCHED, False))
     span = np.outer([-2, 2], np.ones(len(markers)))
     parameters = declared(Setting(options=options, frame=frame, span=span))

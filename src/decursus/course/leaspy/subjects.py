@@ -74,7 +74,7 @@ class LeaspySubjects:
 
 def import_leaspy_subjects(model: str | PathLike, subjects: Table) -> LeaspySubjects:
     """Read a Leaspy model file, and the individual parameters saved from it as CSV or JSON."""
-    imported, mean_log_pace = read_model(model)
+    imported, mean_log_pace, mean_sources = read_model(model)
     fitted, from_file = imported.fitted, not isinstance(subjects, pd.DataFrame)
     as_json = isinstance(subjects, str | PathLike) and Path(subjects).suffix.lower() == ".json"
     table = read_table(_from_json(subjects) if as_json else subjects, expect=("ID", "tau", "xi"))
@@ -98,7 +98,8 @@ def import_leaspy_subjects(model: str | PathLike, subjects: Table) -> LeaspySubj
     sources = _numbers(table, [lone] if lone else [f"sources_{j}" for j in range(count)])
     pace, shape = np.exp(xi - mean_log_pace), (len(table), 1)
     stage = -pace * fitted.clock.forward(tau)
-    effects = Effects(stage, pace, np.reshape(sources, (count, *shape)), np.zeros((0, *shape)))
+    centred = np.reshape(sources, (count, *shape)) - mean_sources[:, None, None]
+    effects = Effects(stage, pace, centred, np.zeros((0, *shape)))
     return LeaspySubjects(imported, labels["ID"].to_numpy(), effects, tuple(notes))
 
 

@@ -7,6 +7,8 @@ from decursus.course.parts.kinds import NoiseLaw, Part
 # Links are applied in this order, and the parameters' rows are shown in it.
 LISTED = (
     "population:Population",
+    "subtypes:Subtypes",
+    "membership:Membership",
     "treatment:Treatment",
     "relief:Relief",
     "regression:Regression",
@@ -16,6 +18,7 @@ LISTED = (
     "baseline:Weibull",
     "factors:RiskFactors",
     "links:Links",
+    "membership:ClassHazards",
     "onset_hazard:OnsetHazard",
     "line:Line",
     "warp:Warp",

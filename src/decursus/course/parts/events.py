@@ -36,9 +36,9 @@ class Events(Baseline):
         causes, sd = setting.frame.causes, setting.frame.time_sd
         log_rates = rounded(np.log(np.divide(causes.rates, sd)))[:, None, None]
         origin = rounded(np.array(sd * (causes.origin or 0)))
-        return cls(
-            len(causes.labels), causes.origin is not None, causes.intervals, log_rates, origin
-        )
+        # A chance of entry that is the same for all effects cancels.
+        delayed = causes.origin is not None and (setting.options.links or setting.options.mixed)
+        return cls(len(causes.labels), delayed, causes.intervals, log_rates, origin)
 
     @classmethod
     def traits(cls, frame: Frame, cohort: Cohort) -> Arrays:

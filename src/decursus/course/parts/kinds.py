@@ -55,6 +55,7 @@ class Part(Protocol):
     switch: ClassVar[str] = ""  # the option that asks for it, which `auto` turns on
     on_trial: ClassVar[bool] = False  # it joins a finished fit, and `auto` puts it to a score test
     loadings: ClassVar[tuple[str, ...]] = ()  # its parameters whose last axis is the sources
+    by_class: ClassVar[tuple[str, ...]] = ()  # and those whose first axis is the subtypes
     entries: ClassVar[tuple[str, ...]] = ()  # its arrays in the model file, other than parameters
     meanings: ClassVar[dict[str, str]] = {}  # of its rows, by their names up to any bracket
     traced: ClassVar[bool] = False  # its rows are recorded at every iteration

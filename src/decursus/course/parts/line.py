@@ -1,26 +1,37 @@
 """The course of a table's markers before any link: a straight line."""
 
 from collections.abc import Iterator
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
 from decursus.base.arrays import Arrays, Tensor, namespace
-from decursus.course.parts.kinds import Curve, Path, part
+from decursus.course.parts.kinds import Curve, Path, part, static
 from decursus.course.parts.records import Moments, Parameter
 from decursus.course.parts.rows import Estimates, Quantity
+from decursus.course.setting.frame import Setting
 
 TYPICAL_SLOPE = 0.2  # of the links together, of which the plain one is 0.25 at its steepest
 
 
 @part
 class Line(Curve):
-    """level + shift + speed × stage, for each marker."""
+    """level + shift + speed × stage, for each marker. A `shared` speed is their geometric mean."""
 
     meanings: ClassVar = {
         "at_onset": "The reference point: the typical subject's markers at onset.",
         "rate": "The typical subject's rate of change at onset.",
     }
+
+    shared: bool = static(False)
+
+    @classmethod
+    def build(cls, setting: Setting) -> Self:
+        return cls(setting.options.shared_speed)
+
+    def invariances(self, theta: Arrays, velocity: np.ndarray) -> list[Arrays]:
+        differences = np.diff(np.eye(len(velocity)), axis=0) if self.shared else ()
+        return [{"log_speed": x} for x in differences]
 
     def parameters(self, moments: Moments) -> dict[str, Parameter]:
         return {
@@ -35,7 +46,8 @@ class Line(Curve):
         return [{"log_speed": x} for x in speeds] + [{"level": x} for x in (velocity, *shifts)]
 
     def velocity(self, theta: Arrays) -> Tensor:
-        return namespace(theta["log_speed"]).exp(theta["log_speed"])
+        logs = theta["log_speed"]
+        return namespace(logs).exp(logs.mean(axis=0) + 0 * logs if self.shared else logs)
 
     def path(self, theta: Arrays, shift: Tensor) -> Path:
         return theta["level"] + shift, self.velocity(theta)

@@ -8,7 +8,7 @@ import numpy as np
 from decursus.base.arrays import Arrays, Tensor, apply, namespace
 from decursus.course.parts.kinds import Association, part, static
 from decursus.course.parts.records import TYPICAL, Moments, Parameter, Situation
-from decursus.course.parts.rows import STEP, Estimates, Quantity
+from decursus.course.parts.rows import Estimates, Quantity
 from decursus.course.setting.frame import Setting
 
 MOST_LINKED = 32  # markers. With more, the sources stand for them
@@ -86,11 +86,12 @@ class Links(Association):
     def consequences(self, fit: Estimates) -> Iterator[Quantity]:
         """Stage and markers move together, so the data fix their sum far better than each."""
         weights, frame = self.weights(fit.theta), fit.frame
+        reach = np.full((1, 1), frame.time_sd)  # about the mean time: no one point stands for all
         later, earlier = (
             self.log_ratio(weights, Situation(TYPICAL, stage, fit.expected(TYPICAL, stage)))
-            for stage in (fit.stage + STEP, fit.stage - STEP)
+            for stage in (reach, -reach)
         )
-        slopes = (later - earlier) / (2 * STEP * frame.clock.unit)
+        slopes = (later - earlier) / (2 * reach * frame.clock.unit)
         return fit.hazard_ratios(
             "link_course", slopes, frame.design.usual_follow_up, fit.layout.unit
         )

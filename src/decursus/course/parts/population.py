@@ -58,6 +58,10 @@ class Population(Term):
     sources: int = static(0)
 
     @classmethod
+    def wanted(cls, setting: Setting) -> bool:
+        return not setting.options.mixed
+
+    @classmethod
     def build(cls, setting: Setting) -> Self:
         return cls(setting.options.sources or 0)
 
@@ -70,19 +74,13 @@ class Population(Term):
 
     def log_density(self, theta: Arrays, subject: Subject) -> Tensor:
         """Of z, so it includes the Jacobian of z₀."""
-        z, centring = subject.z, _centring(theta, subject.z, subject.means, subject.traits)
-        jacobian = namespace(z).log(centring.g / centring.sd) - theta["pace_spread"]
-        return jacobian - self.squared_distance(theta, subject) / 2 - len(z) * LOG_ROOT_2PI
+        _, jacobian = standardised(theta, subject.z, subject.means, subject.traits)
+        return jacobian - self.squared_distance(theta, subject) / 2 - len(subject.z) * LOG_ROOT_2PI
 
     def squared_distance(self, theta: Arrays, subject: Subject) -> Tensor:
         """Mahalanobis' distance of the effects from their mean, which is χ² in the population."""
-        z, means = subject.z, subject.means
-        _, g, mean, sd = _centring(theta, z, means, subject.traits)
-        return (
-            ((z[0] - theta["onset"] - g * mean) * (g / sd)) ** 2
-            + ((z[1] - means.log_pace) * namespace(z).exp(-theta["pace_spread"])) ** 2
-            + total(z[2:] ** 2)
-        )
+        (stage, pace), _ = standardised(theta, subject.z, subject.means, subject.traits)
+        return stage**2 + pace**2 + total(subject.z[2:] ** 2)
 
     def effects(self, theta: Arrays, z: Tensor, means: Means, traits: Arrays) -> Effects:
         """From the sampler's coordinates."""
@@ -99,6 +97,14 @@ class Population(Term):
         _, g, mean, sd = _centring(theta, z, means, traits)
         z[0] = theta["onset"] + g * mean + sd / g * normal[0]
         return z
+
+    def classes(self, theta: Arrays, traits: Arrays) -> list[tuple[Tensor, Arrays]]:
+        """The share of each class of subjects, and the traits that put a new subject in it."""
+        return [(1.0, traits)]
+
+    def placed(self, theta: Arrays, normal: Tensor, traits: Arrays) -> Tensor:
+        """Standard normal numbers, moved to the class that the traits name."""
+        return normal
 
     def drawn(self, theta: Arrays, normal: Tensor, means: Means, traits: Arrays) -> Effects:
         """The effects themselves, from such numbers."""
@@ -123,6 +129,14 @@ class Population(Term):
         yield Quantity("onset_mean", clock.inverse(theta["onset"] + later), unit)
         yield Quantity("onset_sd", clock.unit * np.sqrt(spread), unit, positive=True)
         yield Quantity("log_pace_sd", np.sqrt(variance), "log ratio", positive=True)
+
+
+def standardised(theta: Arrays, z: Tensor, means: Means, traits: Arrays) -> tuple[tuple, Tensor]:
+    """The standard normal numbers behind z₀ and log pace, and the log of that map's Jacobian."""
+    xp, (_, g, mean, sd) = namespace(z), _centring(theta, z, means, traits)
+    stage = (z[0] - theta["onset"] - g * mean) * (g / sd)
+    pace = (z[1] - means.log_pace) * xp.exp(-theta["pace_spread"])
+    return (stage, pace), xp.log(g / sd) - theta["pace_spread"]
 
 
 def pace_variance(fit: Estimates) -> np.ndarray:

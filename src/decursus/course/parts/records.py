@@ -65,6 +65,7 @@ class Effects(NamedTuple):
     sources: Tensor
     regressors: Tensor
     traits: Arrays | None = None
+    membership: Tensor = None  # each class's chance given the effects, if the model has classes
 
     def take(self, subjects: np.ndarray) -> Effects:
         """Of some subjects, where arrays end in (subjects, draws)."""

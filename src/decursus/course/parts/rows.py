@@ -48,6 +48,7 @@ class Estimates(NamedTuple):
     means: Callable[[Tensor, Tensor], Means]  # given sources and regressors
     expected: Callable[[Effects, Tensor], Tensor]  # at a time
     drawn: Callable[[np.ndarray, Arrays], Effects]  # from standard normal numbers, given traits
+    classes: Callable[[Arrays], list[tuple[Tensor, Arrays]]]  # their shares, and traits for `drawn`
     noise_sd: Callable[[np.ndarray], np.ndarray]  # of a measurement about its expected value
     log_baseline: Callable[[Tensor, Arrays], Tensor]  # of each cause, at a time and given traits
 

@@ -121,10 +121,13 @@ def _at_the_end(fit: Estimates, arm: int) -> np.ndarray:
     end = frame.clock.forward(start + frame.treatment.length)
 
     def mean(given: np.ndarray) -> np.ndarray:
-        effects = fit.drawn(
-            normal[1:], traits | dict.fromkeys(("arm", "slowed"), given[:, None, None])
-        )
-        return fit.in_own_units(fit.expected(effects, end), limited=True).mean(axis=1)
+        found = 0.0
+        for share, own in fit.classes(
+            traits | dict.fromkeys(("arm", "slowed"), given[:, None, None])
+        ):
+            expected = fit.expected(fit.drawn(normal[1:], own), end)
+            found += share * fit.in_own_units(expected, limited=True)
+        return np.mean(found, axis=1)
 
     treated = np.eye(len(frame.treatment.arms))[arm]
     return mean(treated) - mean(0 * treated)

@@ -18,6 +18,7 @@ from decursus.course.predict import unusual
 from decursus.inference.blocks import Batch, one_blas_thread
 from decursus.inference.density import Subjects
 from decursus.inference.posterior import over_posteriors
+from decursus.inference.repeatable import over_repeatable
 from decursus.inference.rivals import over_rivals
 
 VISIT_CELLS = 2000  # visits × markers whose residuals are held at a time, for every draw
@@ -124,7 +125,7 @@ def summarise_posteriors(
         p[batch.members] = unusual.typicality(process, own, z)
         return summary(Posterior(batch.members, own, process, z, rng, response))
 
-    pieces = over_posteriors(
+    pieces = sampler(fitted)(
         first, course, theta, subjects, draws=draws, seed=seed, respond=respond
     )
     flagged, suspect = p < unusual.UNUSUAL, uncharted | (p < unusual.SUSPECT)
@@ -150,6 +151,11 @@ def summarise_posteriors(
         pieces = [piece for block in blocks for piece in block] + pieces
     positions, results = (np.concatenate(x, axis=-1) for x in zip(*pieces, strict=True))
     return Summaries(results[..., np.unique(positions, return_index=True)[1]], flagged | uncharted)
+
+
+def sampler(fitted: Fitted) -> Callable[..., list]:
+    """Chains would stay in whichever class they met first."""
+    return over_repeatable if fitted.options.mixed else over_posteriors
 
 
 def quantiles(draws: np.ndarray, level: float) -> np.ndarray:

@@ -91,7 +91,9 @@ def incidence(
     future = np.array(normal, np.float32).mT
     position = np.round(ahead / fitted.clock.unit / grid.length * PIECES, 5)
 
-    def of_block(batch: Batch, z: np.ndarray, response: np.ndarray | None) -> Piece:
+    def of_block(
+        batch: Batch, z: np.ndarray, response: np.ndarray | None, rng: np.random.Generator
+    ) -> Piece:
         block = Posterior(batch.members, subjects.take(batch.members), process, z, rng, response)
         owner, rows = np.nonzero(batch.members[:, None] == who)
         hazards = uncertain = factors * _hazards(block, grid, future, slowing)

@@ -65,6 +65,10 @@ def simulate(fitted: Fitted, plan: Cohort, seed: int) -> pd.DataFrame:
     columns |= dict(zip(fitted.markers, values, strict=True))
     onset = fitted.clock.inverse(effects.time_at(fitted.onset_stage()))
     truth = {"true_onset": onset[who, 0], "true_pace": effects.pace[who, 0]}
+    if fitted.classes:
+        truth["true_subtype"] = np.array([*fitted.classes])[
+            effects.membership.argmax(axis=0)[who, 0]
+        ]
     return pd.DataFrame(columns | truth)[kept].reset_index(drop=True)
 
 
@@ -76,13 +80,25 @@ def draw_effects(
     normal = rng.standard_normal(
         (2 + process.course.population.sources, len(subjects.counts), copies)
     )
+    luck = rng.random(normal.shape[1:]) if fitted.classes else np.zeros(normal.shape[1:])
     waiting = np.argwhere(np.full(normal.shape[1:], process.course.truncated)).T
     while waiting.size:
-        own, numbers = of_some(traits, waiting[0]), normal[:, *waiting, None]
+        numbers = normal[:, *waiting, None]
+        own = _in_classes(fitted, of_some(traits, waiting[0]), luck[*waiting, None])
         _, log_chance = process.hazards(process.drawn(numbers, own), own).arrival()
         waiting = waiting[:, rng.random(len(log_chance)) > np.exp(log_chance[:, 0])]
         normal[:, *waiting] = rng.standard_normal((len(normal), waiting.shape[1]))
-    return process.drawn(normal, traits)
+        luck[*waiting] = rng.random(waiting.shape[1])
+    return process.drawn(normal, _in_classes(fitted, traits, luck))
+
+
+def _in_classes(fitted: Fitted, traits: Arrays, luck: np.ndarray) -> Arrays:
+    """With the class that each of these uniform numbers picks, if the model has any."""
+    if not fitted.classes:
+        return traits
+    shares = np.cumsum([share for share, _ in fitted.process.classes(traits)], axis=0)
+    chosen = np.sum(luck > shares[:-1], axis=0)
+    return traits | {"class": 1.0 * (chosen == np.arange(len(shares))[:, None, None])}
 
 
 def observe(

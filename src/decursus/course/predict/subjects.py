@@ -32,6 +32,7 @@ class Placement(NamedTuple):
 def place(fitted: Fitted, history: Cohort, *, level: float = 0.9, seed: int = 0) -> Placement:
     """A shift is how far a marker is from typical at onset. Stage and rates are the latest."""
     stage, markers = fitted.onset_stage().astype(np.float32), len(fitted.markers)
+    classes = fitted.classes
     latest, extremes = fitted.clock.of(history.last_visit)[:, None], history.extremes[..., None]
 
     def summary(posterior: Posterior) -> Piece:
@@ -48,11 +49,14 @@ def place(fitted: Fitted, history: Cohort, *, level: float = 0.9, seed: int = 0)
         stage_now = posterior.process.stage(own, now)
         draws = np.stack([onset, own.pace, *untreated.at(onset), stage_now, *rates])
         last = np.stack([own.stage, own.pace, *own.sources])[:, None, :, -1].repeat(3, axis=1)
-        return posterior.members, np.concatenate([quantiles(draws, level), last])
+        found = [quantiles(draws, level), last]
+        if classes:
+            found.insert(0, own.membership.mean(axis=-1)[:, None].repeat(3, axis=1))
+        return posterior.members, np.concatenate(found)
 
     results, unusual = summarise_posteriors(summary, fitted, history, seed=seed, draws=DRAWS)
-    (onset, pace, *at_onset), (reached, *rates), last = np.split(
-        results, [2 + markers, 3 + 2 * markers]
+    chances, (onset, pace, *at_onset), (reached, *rates), last = np.split(
+        results, len(classes) + np.array([0, 2 + markers, 3 + 2 * markers])
     )
     found = {"onset": fitted.clock.inverse(onset), "pace": pace.astype(float)}
     if len(fitted.markers) > 1 or fitted.process.filter.lasting:
@@ -62,6 +66,10 @@ def place(fitted: Fitted, history: Cohort, *, level: float = 0.9, seed: int = 0)
     current = {"stage": fitted.clock.inverse(reached)}
     current |= {f"rate_{name}": x for name, x in zip(fitted.markers, rates, strict=True)}
     columns = interval_columns(found) | {"unusual": unusual} | interval_columns(current)
+    if classes:
+        columns["subtype"] = np.array([*classes])[chances[:, 0].argmax(axis=0)]
+        for name, chance in zip(classes.values(), chances[:, 0], strict=True):
+            columns[f"p_{name.replace(' ', '_')}"] = chance.astype(float)
     return Placement(pd.DataFrame({"subject": history.ids} | columns), last[:, 0])
 
 

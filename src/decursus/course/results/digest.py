@@ -5,10 +5,11 @@ import pandas as pd
 
 from decursus.course.core.fitted import Fitted, Record
 from decursus.course.parts.treatment import of_arm
-from decursus.course.results import summary
+from decursus.course.results import classes, summary
 from decursus.course.results.parameters import effect_table, with_monte_carlo
 
 MOST_MARKERS, MOST_EFFECTS = 8, 12  # rows
+MOST_RATES = 4  # columns
 
 
 def digest(fitted: Fitted, record: Record | None) -> str:
@@ -25,6 +26,7 @@ def digest(fitted: Fitted, record: Record | None) -> str:
             f"{_number(table.estimate['onset_sd'])}. " + " ".join(summary.reading(fitted, table)),
             "",
             *_markers(fitted, record, table.estimate),
+            *_classes(fitted, record, table),
             *_effects(fitted, effects := effect_table(fitted)),
             *_hazards(effects),
             "",
@@ -47,13 +49,28 @@ def _markers(fitted: Fitted, record: Record | None, estimate: pd.Series) -> list
     return _aligned(rows) + _more(len(fitted.markers) - len(shown), "markers")
 
 
+def _classes(fitted: Fitted, record: Record | None, table: pd.DataFrame) -> list[str]:
+    found = record.classes if record else None
+    evidence = ["", *classes.evidence(found)] if found and found.evidence else []
+    if not fitted.classes:
+        return evidence
+    markers, estimate = fitted.markers[:MOST_RATES], table.estimate
+    rows = [["", "share", "sharpness", "onset", "pace", *(f"{x} rate" for x in markers)]]
+    for k, name in enumerate(fitted.classes.values()):
+        names = [f"onset_of[{name}]", f"pace_of[{name}]", *(f"rate[{name}, {x}]" for x in markers)]
+        share = found.shares[k] if found else estimate[f"share[{name}]"]
+        rows.append([name, f"{share:.0%}", f"{found.sharpness[k]:.0%}" if found else "–"])
+        rows[-1] += [_number(estimate[x]) for x in names if x in estimate]
+    return ["", *_aligned(rows), classes.SHARPNESS, *evidence]
+
+
 def _effects(fitted: Fitted, table: pd.DataFrame) -> list[str]:
     """Shifts and the effects of entry are left to the full table. Delays include the shifts."""
     marker = headline_marker(fitted)
     names = [of_arm(x, arm) for arm in fitted.frame.arms for x in ("treatment", "time_saved")]
     for column in fitted.frame.covariates.columns:
         names += [f"onset[{column}]", f"delay[{column}, {marker}]", f"pace[{column}]"]
-    names += list(table.index[table.index.str.match(r"(difference|step|effect)\[")])
+    names += list(table.index[table.index.str.match(r"(difference|step|effect|odds)\[")])
     if not (names := [name for name in names if name in table.index]):
         return []
     delayed = any(name.startswith("delay[") for name in names)
@@ -65,7 +82,7 @@ def _effects(fitted: Fitted, table: pd.DataFrame) -> list[str]:
 def _hazards(table: pd.DataFrame) -> list[str]:
     names = [
         x
-        for kind in ("link_course", "link_pace", "hazard", "link")
+        for kind in ("link_course", "link_pace", "hazard", "hazard_in", "link")
         for x in table.index
         if x.startswith(f"{kind}[")
     ]

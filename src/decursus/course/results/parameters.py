@@ -118,6 +118,7 @@ def _estimates(fitted: Fitted, theta: Arrays) -> Estimates:
         means=process.means,
         expected=process.expected,
         drawn=process.drawn,
+        classes=process.classes,
         noise_sd=lambda x: process.filter.noise_sd(x),
         log_baseline=lambda time, traits: process.hazards(TYPICAL, traits).log_baseline(time),
     )

@@ -124,6 +124,7 @@ def _limits(fitted: Fitted, marker: str) -> tuple[float, float]:
 def _traits(fitted: Fitted, given: Values) -> Arrays:
     """Whatever is not given is at the cohort's average, as is the time of entry."""
     frame, layout = fitted.frame, fitted.layout
+    label, given = _class(fitted, given)
     _check(fitted, given)
     fixed, varying = (
         coding.at({name: x for name, x in given.items() if name in names})
@@ -133,7 +134,16 @@ def _traits(fitted: Fitted, given: Values) -> Arrays:
         )
     )
     regressors = np.r_[np.zeros(int(frame.recruitment)), fixed][:, None, None]
-    return {"regressors": regressors} | Varying.at(varying) | _treatment(fitted, given)
+    return {"regressors": regressors} | Varying.at(varying) | _treatment(fitted, given) | label
+
+
+def _class(fitted: Fitted, given: Values) -> tuple[Arrays, Values]:
+    """The trait of any "subtype" that is asked for, and the other values."""
+    if not fitted.classes or "subtype" not in given:
+        return {}, given
+    numbers, others = list(map(str, fitted.classes)), dict(given)
+    check_choice("subtype", chosen := str(others.pop("subtype")), numbers)
+    return {"class": np.eye(len(numbers))[numbers.index(chosen), :, None, None]}, others
 
 
 def _treatment(fitted: Fitted, given: Values) -> Arrays:
@@ -186,17 +196,21 @@ class _Course:
         fitted, noise, effects = self.fitted, process.filter, 2 + process.course.population.sources
         size = effects + len(fitted.markers)
         normal = _normal_points(size, subjects) if self.average else np.zeros((size, 1, 1))
-        at = process.trajectory(process.drawn(normal[:effects], self.traits)).at
+        whole = self.average and "class" not in self.traits
+        classes = process.classes(self.traits) if whole else [(1.0, self.traits)]
+        courses = [
+            (x, process.trajectory(process.drawn(normal[:effects], own)).at) for x, own in classes
+        ]
         settled = noise.offset(self.traits | {"time": np.array(np.inf)}, 0)
         if not self.average:
+            ((_, at),) = courses
             return lambda time: fitted.to_table(at(time) + settled, bounded=False)[:, 0]
 
-        def mean(time: float) -> np.ndarray:
-            predictive = noise.unseen(at(time) + settled, fitted.usual_follow_up)
-            drawn = noise.laws.quantile(predictive, normal[effects:])
-            return fitted.recorded(drawn, stepped=False).mean(axis=1)
+        def measured(expected: np.ndarray) -> np.ndarray:
+            predictive = noise.unseen(expected + settled, fitted.usual_follow_up)
+            return fitted.recorded(noise.laws.quantile(predictive, normal[effects:]), stepped=False)
 
-        return mean
+        return lambda time: np.mean(sum(x * measured(at(time)) for x, at in courses), axis=1)
 
     @cached_property
     def estimated(self) -> Callable[[float], np.ndarray]:

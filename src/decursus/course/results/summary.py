@@ -9,6 +9,7 @@ from decursus.base.errors import listed
 from decursus.course.core.ensemble import Skill
 from decursus.course.core.fitted import Fitted, Record
 from decursus.course.parts import PARTS
+from decursus.course.results import classes
 from decursus.course.results.parameters import effect_table, with_monte_carlo
 
 MEANINGS = {name: meaning for part in PARTS for name, meaning in part.meanings.items()}
@@ -25,6 +26,7 @@ def summary(fitted: Fitted, record: Record | None) -> str:
     table = with_monte_carlo(fitted)
     head = [*describe(fitted, record), "", *verdict(record)]
     rows = _table(table, effect_table(fitted).p)
+    head += classes.evidence(record.classes) if record and record.classes else []
     return filled([*head, "", *_skill(record), *rows, "", *reading(fitted, table)])
 
 
@@ -60,6 +62,8 @@ def describe(fitted: Fitted, record: Record | None) -> list[str]:
         lines.append(f"Covariates that change over time: {', '.join(layout.varying)}")
     if design := fitted.frame.treatment:
         lines.append(f"Treatment: the trial ends {design.length:g} {layout.unit} after its start")
+    if layout.cluster:
+        lines.append(f"Clusters: standard errors allow for subjects with the same {layout.cluster}")
     if fitted.frame.events:
         lines.append(f"Events: {causes(fitted)}")
     if record:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-MOST_SOURCES = 10
+MOST_SOURCES, MOST_SUBTYPES = 10, 8
 FORMULAS = ("onset_formula", "pace_formula", "shift_formula", "hazard_formula")
 
 type Formula = Annotated[str, Field(max_length=1000)]
@@ -23,6 +23,9 @@ class Options(BaseModel):
     preset: str
     curve: Literal["logistic", "linear"] = "logistic"
     sources: int | None = Field(ge=0, le=MOST_SOURCES)
+    shared_speed: bool = False
+    subtypes: Annotated[int, Field(ge=1, le=MOST_SUBTYPES)] | Literal["auto"] = 1
+    stable: bool = False
     rescale: bool = True
     clip: bool = True
     layers: int = Field(default=0, ge=0, le=30)
@@ -54,6 +57,11 @@ class Options(BaseModel):
     def formulas(self) -> dict[str, str | None]:
         """Those of onset, pace, shifts and hazards."""
         return {name: getattr(self, name) for name in FORMULAS}
+
+    @property
+    def mixed(self) -> bool:
+        """Whether subjects fall into classes."""
+        return self.stable or self.subtypes not in (1, "auto")
 
     def wants(self, switch: str) -> bool:
         """Whether a switch is on."""

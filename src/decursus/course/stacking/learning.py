@@ -75,7 +75,9 @@ def learn(
             continue
         held_out = _held_out(learners, lessons, chosen, k, knots).plus(added[k])
         outcomes = calibration.outcomes(fitted, cohort, names[k], tested.later, draws[k], rng)
-        if found := calibration.calibrate(outcomes, draws[k], held_out, tested.subject):
+        if found := calibration.calibrate(
+            outcomes, draws[k], held_out, cohort.cluster[tested.subject]
+        ):
             correction = Correction(learner=averaged(learners), weight=found[0], widths=found[1])
             markers[names[k]], draws[k] = correction, corrected(correction, held_out, draws[k])
     ensemble = Ensemble(horizons=knots, markers=markers) if markers else None
@@ -93,10 +95,10 @@ def _sample(cohort: Cohort, samplers: list[Sampler]) -> tuple[Cohort, np.ndarray
 
 def _lessons(fitted: Fitted, cohort: Cohort, rng: np.random.Generator) -> Lessons:
     found, fold = _pairs(cohort, rng), np.zeros(len(cohort.ids), int)
-    followed = np.unique(found.subject)
+    followed = np.unique(cohort.cluster[found.subject])
     fold[followed] = rng.permutation(len(followed)) % FOLDS
     cuts, history = np.unique(found.earlier, return_inverse=True)
-    return Lessons(found, features(fitted.frame, cohort, cuts), history, fold)
+    return Lessons(found, features(fitted.frame, cohort, cuts), history, fold[cohort.cluster])
 
 
 def _pairs(cohort: Cohort, rng: np.random.Generator) -> Pairs:

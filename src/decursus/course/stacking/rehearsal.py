@@ -8,9 +8,8 @@ from decursus.cohort import Cohort
 from decursus.course.core.assembly import occasions
 from decursus.course.core.fitted import Fitted
 from decursus.course.predict.forecast import measurements
-from decursus.course.predict.posterior import Piece, Posterior
+from decursus.course.predict.posterior import Piece, Posterior, sampler
 from decursus.inference.blocks import Batch
-from decursus.inference.posterior import over_posteriors
 
 DRAWS = 128  # few, since their errors average out over many forecasts
 
@@ -29,7 +28,9 @@ def rehearse(
     visits = occasions(fitted.frame, cohort, cohort.subject[later], cohort.time[later])
     fitted = replace(fitted, censored=bool(cohort.censored.any()))
     subjects = fitted.course.with_stage_error(fitted.encode(history), fitted.theta)
-    process, scores = fitted.process.single(), scores.T[cohort.subject[cuts]]
+    together = np.zeros_like(scores.T)
+    np.add.at(together, cohort.cluster, scores.T)  # a subject's fellows are left out with them
+    process, scores = fitted.process.single(), together[cohort.cluster[cohort.subject[cuts]]]
 
     def of_block(
         batch: Batch, z: np.ndarray, response: np.ndarray | None, rng: np.random.Generator
@@ -43,7 +44,7 @@ def rehearse(
             pieces.append((rows, np.sort(draws).mT))
         return pieces
 
-    blocks = over_posteriors(
+    blocks = sampler(fitted)(
         of_block,
         fitted.course,
         fitted.theta,

@@ -201,6 +201,8 @@ def _settings(
 def _rows(truth: Cohort, found: np.ndarray) -> pd.DataFrame:
     """A censored value has no error to measure."""
     rows = pd.DataFrame({"subject": truth.ids[truth.subject], "time": truth.time})
+    if truth.clusters is not None:
+        rows.insert(1, "cluster", truth.clusters[truth.subject])
     observed = np.where(truth.censored == 0, truth.values, np.nan).ravel()
     return (
         forecast.as_table(rows, truth.markers, found)

@@ -12,10 +12,11 @@ EXPERIMENTS = ("later-half", "last-visit", "impute")
 
 
 def folds_of(cohort: Cohort, folds: int) -> np.ndarray:
-    """Each row's fold. It follows from the subject's label alone, so any tool can reproduce it."""
+    """Each row's fold. It follows from its cluster's or subject's label, as any tool can check."""
     if folds < 2:
         raise InputError(f"Cross-validation needs at least 2 folds, not {folds}.")
-    return np.array([zlib.crc32(str(i).encode()) % folds for i in cohort.ids])[cohort.subject]
+    labels = cohort.ids if cohort.clusters is None else cohort.clusters
+    return np.array([zlib.crc32(str(i).encode()) % folds for i in labels])[cohort.subject]
 
 
 def split_visits(

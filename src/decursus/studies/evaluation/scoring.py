@@ -1,4 +1,4 @@
-"""Errors of held-out predictions. Subjects, not visits, are resampled and paired."""
+"""Errors of held-out predictions. Subjects or clusters are resampled and paired."""
 
 from collections.abc import Container
 
@@ -27,7 +27,9 @@ def score(
     errors, comparisons = {}, {}
     for marker, rows in predictions.groupby("marker", sort=False):
         rows = rows.assign(error=(rows["median"] - rows.observed).abs())
-        by_subject = rows.groupby(["subject", "method"], sort=False).error
+        by_subject = rows.groupby(
+            ["cluster" if "cluster" in rows else "subject", "method"], sort=False
+        ).error
         sums, counts = by_subject.sum().unstack()[methods], by_subject.count().unstack()[methods]
         resampled = dict(
             zip(methods, _bootstrap(sums.to_numpy(), counts.to_numpy(), seed), strict=True)
