@@ -27,7 +27,7 @@ def three():
 def test_three_subtypes_are_found_in_order_and_new_subjects_get_their_true_chances(three):
     assert three.options["subtypes"] == 3 and three.converged
     shares = three.parameters.filter(like="share", axis=0)
-    assert (np.abs(shares.estimate - THREE[0]) < 3 * shares.se).all()
+    assert (np.abs(shares.estimate - list(THREE[0])) < 3 * shares.se).all()
     new = subtype_table(2, THREE, 300)
     found, true = three.subjects(new), oracle(new, THREE)
     assert np.abs(found.filter(like="p_subtype").to_numpy() - true.T).mean() < 0.02

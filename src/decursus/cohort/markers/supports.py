@@ -19,8 +19,8 @@ class Support(BaseModel):
     """The default is the whole real line.
 
     A discrete marker has either `levels`, or the lattice `origin` + `step` × integers. Beyond its
-    levels it goes on in strides like the last, as far as the floor and the ceiling. Other values may
-    be known only to within a `grain`.
+    levels it goes on in strides like the last, as far as the floor and the ceiling. Other values
+    may be known only to within a `grain`.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
