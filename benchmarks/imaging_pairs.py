@@ -17,11 +17,14 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from decursus import imaging
+from decursus.imaging import phantom
 from decursus.imaging.core.grids import Grid
+from decursus.imaging.io.itk import affine_beside
 from decursus.imaging.io.nifti import open_nifti, to_image
 from decursus.imaging.registration import pairwise, templates
 
 CORE, REACH, LOSS = 20, 45, 0.02  # the atrophy is uniform to 20 mm, and gone at 45
+SCALING, BIAS = 1.01, 0.3  # of the scanner that makes a rescan
 
 
 def change(folder, first, second):
@@ -29,7 +32,7 @@ def change(folder, first, second):
     scans = pd.DataFrame({"subject": 1, "time": [0, 1], "path": [first, second]})
     results = imaging.register(scans, folder / "out")
     paths = imaging.read_scans(results.folder).table["path"]
-    before, after = (imaging.deformation_tensors(path) for path in paths)
+    before, after = (imaging.deformation_tensors(x, affine=affine_beside(Path(x))) for x in paths)
     inside = ndimage.binary_erosion(results.image("mask") > 0, iterations=3)
     inside &= before.usable & after.usable
     logs = np.log(after.determinant[inside] / before.determinant[inside])
@@ -44,7 +47,7 @@ def shrunk(points, centre, loss=LOSS):
 
 
 def rescan(folder, path, loss):
-    """The scan with the head moved, 2% of fresh noise and an atrophy, and the atrophy's centre."""
+    """The scan as another scanner would see it after an atrophy, and the atrophy's centre."""
     file = open_nifti(path)
     image, grid = file.read(), file.grid
     head = templates.foreground(image)
@@ -54,7 +57,8 @@ def rescan(folder, path, loss):
         Rotation.from_rotvec([0.03, -0.02, 0.04]).as_matrix(),
     )
     points = (grid.points() - middle) @ turn + middle + (1.3, -2.1, 0.8)
-    moved = grid.sample(image, shrunk(points, centre, loss), order=3)
+    moved = grid.sample(image, shrunk(middle + (points - middle) / SCALING, centre, loss), order=3)
+    moved *= phantom.bias_field(points, BIAS, np.random.default_rng(1))
     moved += np.random.default_rng(0).normal(0, 0.02 * image[head].mean(), grid.shape)
     to_image(np.abs(moved), grid).to_filename(folder / "rescan.nii")
     return folder / "rescan.nii", centre

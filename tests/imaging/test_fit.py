@@ -5,6 +5,7 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from imaging.known import (
     CORE,
     GRIDS,
@@ -23,6 +24,7 @@ from imaging.known import (
     write_plane,
     write_warp,
 )
+from nibabel.affines import from_matvec
 from numpy.testing import assert_allclose
 from scipy.linalg import expm
 
@@ -72,6 +74,7 @@ def test_change_pace_and_onset_are_recovered_whatever_the_head_size(tmp_path, me
     assert_allclose(in_core(results, "pace"), truth["pace"] / typical, atol=0.04)
     assert np.corrcoef(in_core(results, "onset"), truth["onset"])[0, 1] > 0.98
     assert results.has("sub-000_shift") == (measure == "tensor")
+    assert_allclose(in_core(results, "rate"), -2 * truth["pace"], atol=0.06)
     for name in maps(results):
         assert "Units" in json.loads((results.folder / name.replace("nii.gz", "json")).read_text())
 
@@ -82,6 +85,37 @@ def test_linear_models_find_the_slope_and_no_effect_of_an_idle_covariate(tmp_pat
     assert_allclose(results.image("change")[CORE], -0.02, atol=0.006)
     assert np.abs(results.image("effect-site")[0]).max() < 0.001
     assert results.has("sub-000_shift") == (model == "linear")
+
+
+@pytest.mark.parametrize("measure", ["det", pytest.param("tensor", marks=pytest.mark.slow)])
+def test_each_linear_effect_has_an_error_and_its_own_test(tmp_path, table, measure):
+    results = imaging.fit(
+        table, tmp_path / "fit", model="linear", measure=measure, covariates="site"
+    )
+    still = (np.linalg.norm(POINTS, axis=-1) > 23) & np.pad(np.ones((22, 18), bool), 1)
+    for name in ("change", "effect-site"):
+        assert 0.8 < np.std(results.image(name)[still] / results.image(f"{name}_se")[still]) < 1.5
+        for kind in ("", "_tensor")[: 1 + (measure == "tensor")]:
+            assert 0.35 < results.image(f"{name}{kind}_p")[still].mean() < 0.65
+    assert (results.image("change_p_fdr")[CORE] < 1e-6).all()
+    scans = imaging.read_scans(table).table
+    y = [np.log(imaging.deformation_tensors(x).determinant[11, 9]) for x in scans["path"]]
+    within = scans[["time"]].assign(y=y).groupby(scans["subject"]).transform(lambda x: x - x.mean())
+    theirs = sm.OLS(within["y"], within["time"]).fit(
+        "pinv", "cluster", {"groups": np.arange(48) // 3}
+    )
+    assert results.image("change_se")[11, 9] == pytest.approx(theirs.bse["time"], rel=0.02)
+
+
+def test_a_mask_on_another_grid_is_resampled(tmp_path, table):
+    fine = from_matvec(np.eye(3), (-20, -20, 0))
+    disc = np.linalg.norm(world(fine, (41, 41, 1)), axis=-1) < 12
+    mask = save(tmp_path / "mask.nii", 255 * disc, fine)
+    results = imaging.fit(table, tmp_path / "fit", model="mglm", measure="det", mask=mask)
+    radius, inside = np.linalg.norm(POINTS, axis=-1), results.image("mask") > 0
+    assert radius[inside].max() < 12.6
+    assert radius[~inside].min() > 11.4
+    assert "resampled" in results.record["notes"][0]
 
 
 @pytest.mark.parametrize("frame", ["template", "baseline"])
@@ -166,7 +200,7 @@ def test_smoothing_has_its_width_in_millimetres_and_stays_inside_the_mask(tmp_pa
     ("fault", "message"),
     [
         ("grid", r"0-0\.nii\.gz .* and .*15-2\.nii\.gz .* are on different grids"),
-        ("mask", r"mask\.nii .* and .*0-0\.nii\.gz .* are on different grids"),
+        ("mask", r"mask\.nii .* misses .*0-0\.nii\.gz .* another space"),
         ("truncated", r"15-2\.nii\.gz is truncated"),
         ("scan", r"15-2\.nii\.gz is a plain image"),
         ("times", "No subject has scans at two times"),
@@ -177,7 +211,7 @@ def test_every_input_is_checked_before_any_work(tmp_path, table, fault, message)
     if fault == "grid":
         save(last, np.zeros((*PLANE_SHAPE, 1, 1, 2)), PLANE @ np.diag([1.01, 1, 1, 1]), 1007)
     elif fault == "mask":
-        mask = save(tmp_path / "mask.nii", np.ones((24, 21, 1)), PLANE)
+        mask = save(tmp_path / "mask.nii", np.ones((24, 21, 1)), PLANE + 99 * np.eye(4, k=3))
     elif fault == "truncated":
         last.write_bytes(last.read_bytes()[:-100])
     elif fault == "scan":
@@ -199,7 +233,7 @@ def test_comparisons_refuse_what_they_cannot_use(tmp_path, clean):
     output = tmp_path / "compare"
     for options, message in [
         ({"group": "grup"}, "Did you mean 'group'"),
-        ({"group": "site"}, r"4 group\(s\): 0, 1, 2, 3.*--between"),
+        ({"group": "site", "effects": ["pace"]}, "compares two groups"),
         ({"group": "group", "between": ["a", "c"]}, "no group in 'group' named 'c'"),
         ({"group": "group", "covariates": ["time"]}, "'time' changes within subjects"),
         ({"group": "group", "covariates": "time"}, "'time' changes within subjects"),

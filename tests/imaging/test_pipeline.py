@@ -14,13 +14,13 @@ from bands import assert_rate
 from imaging.known import Serial, assert_same_maps, maps
 from numpy.testing import assert_allclose
 
+import decursus as dc
 from decursus import InputError, imaging
 from decursus.cli import main
 from decursus.imaging import phantom
 from decursus.imaging.core.grids import Grid
-from decursus.imaging.demo import recovery
+from decursus.imaging.demo import EFFECTS, recovery
 from decursus.imaging.io.nifti import to_image
-from decursus.imaging.runtime import keys
 from decursus.report.brain import render_brain_report
 
 NAUGHTY = "=1+1 <b>$x$</b>"
@@ -81,7 +81,7 @@ def log_determinants(results):
 
 def test_pace_onset_and_shift_are_recovered(fitted, study):
     found = recovery(fitted, study.truth)
-    for effect in ("pace", "onset", "shift"):
+    for effect in EFFECTS:
         assert found[effect].corr(found[f"estimated {effect}"]) > 0.8
     change = fitted.image("change")[phantom.regions(fitted.grid) == 1].mean()
     assert change == pytest.approx(-phantom.RATE * study.truth["pace"].mean(), rel=0.25)
@@ -100,6 +100,8 @@ def test_the_planted_difference_is_found_where_it_was_planted(compared):
     difference = compared.image("tensor_pace_difference")[core]
     assert np.median(fast - slow) == pytest.approx(np.median(difference), rel=0.2)
     assert np.median(difference) > 0.3
+    assert (compared.image("det_rate_z")[core] < -2).all()  # patients lose more, and so are faster
+    assert (compared.image("det_pace_t")[core] > 2).all()
 
 
 def test_tables_name_the_lesion(compared):
@@ -108,6 +110,7 @@ def test_tables_name_the_lesion(compared):
     assert regions["p_fwe"].iloc[0] <= 0.01
     clusters = compared.table("clusters").query("measure == 'tensor' and effect == 'shift'")
     assert clusters["voxels"].sum() == (compared.image("tensor_shift_p_fwe") <= 0.05).sum()
+    assert clusters["kind"].iloc[0].startswith("shape")
     assert np.linalg.norm(clusters[["x", "y"]].iloc[0] - phantom.LESION[:2]) < phantom.REACH
 
 
@@ -126,6 +129,42 @@ def test_family_wise_p_does_not_depend_on_the_chunks(folder, compared):
     assert_same_maps(maps(imaging.compare(chunked, folder / "again", **options)), maps(compared))
 
 
+def test_new_scans_join_the_study_and_score_as_they_were_fitted(tmp_path, folder, study, fitted):
+    scans = pd.read_csv(study.table, dtype=str).assign(
+        path=lambda x: str(folder / "scans") + "/" + x["path"]
+    )
+    new = pd.concat([scans[2:3], scans[3:6].assign(subject="new")])  # a visit, and a subject
+    new.to_csv(listed := tmp_path / "new.csv", index=False)
+    with pytest.raises(InputError, match="--onto"):
+        imaging.score(fitted, imaging.read_scans(listed, time="age"), tmp_path / "scored")
+    assert (
+        run(
+            "register",
+            listed,
+            "--time",
+            "age",
+            "--onto",
+            folder / "register",
+            "-o",
+            tmp_path / "warps",
+        )
+        == 0
+    )
+    assert run("score", fitted.folder, tmp_path / "warps", "-o", tmp_path / "scored") == 0
+    scored, core = imaging.Results.open(tmp_path / "scored"), phantom.regions(fitted.grid) == 1
+    assert scored.table("rates")["scans"].tolist() == [3, 3]
+    for name, known in (("01", "01"), ("new", "02")):
+        for effect, tolerance in (("rate", 0.1), ("pace", 0.05), ("onset", 1)):
+            found, expected = (
+                scored.image(f"sub-{name}_{effect}"),
+                fitted.image(f"sub-{known}_{effect}"),
+            )
+            assert found[core].mean() == pytest.approx(expected[core].mean(), abs=tolerance)
+    own = imaging.register(imaging.read_scans(listed, time="age"), tmp_path / "own")
+    with pytest.raises(InputError, match="not registered to the fit's template"):
+        imaging.score(fitted, own.folder, tmp_path / "scored")
+
+
 @pytest.fixture
 def release(tmp_path):
     """A fit and a comparison that the first release, commit f7d7966, saved.
@@ -139,22 +178,22 @@ def release(tmp_path):
     return tmp_path
 
 
-def test_folders_of_the_first_release_open_whole_and_are_not_made_again(release, monkeypatch):
+def test_folders_of_the_first_release_open_whole_and_can_be_added_to(release):
     steps = [imaging.Results.open(release / step) for step in ("fit", "compare")]
     found = {f"{step.folder.name}/{name}": x for step in steps for name, x in maps(step).items()}
     assert_same_maps(found, dict(np.load(STORED / "maps.npz")))
     assert "<h2>Change" in render_brain_report(steps[1])
 
-    monkeypatch.setattr(keys, "_versions", lambda: ("0.1.0.dev0", "1.12.1"))
-    executor = Serial()
-    again = imaging.compare(release / "fit", release / "compare", **AS_STORED, executor=executor)
-    assert (again.record["key"], executor.tasks) == (steps[1].record["key"], [])
+    with pytest.raises(InputError, match="from an earlier release"):
+        imaging.score(steps[0], release / "fit" / "scans.csv", release / "scored")
+    again = imaging.compare(release / "fit", release / "compare", **AS_STORED)
+    assert {*steps[1].record["files"], "det_rate_z.nii.gz"} <= set(again.record["files"])
+    assert "<h2>Change" in render_brain_report(again)
 
 
 def test_a_fit_of_the_first_release_compares_as_it_did(release):
     found = maps(imaging.compare(release / "fit", release / "anew", **AS_STORED))
     expected = dict(np.load(STORED / "compared.npz"))
-    assert found.keys() == expected.keys()
     for name, values in expected.items():
         # Rounding may move one of the 1,000 relabellings across the observed statistic.
         assert_allclose(found[name], values, rtol=1e-4, atol=2e-3, err_msg=name)
@@ -243,6 +282,7 @@ def test_help_imports_neither_jax_nor_pandas():
 def test_the_demo_recovers_its_truth_in_three_dimensions(tmp_path):
     assert run("demo", "-o", tmp_path / "demo") == 0
     found = pd.read_csv(tmp_path / "demo" / "recovery.csv")
-    for effect in ("pace", "onset", "shift"):
+    for effect in EFFECTS:
         assert found[effect].corr(found[f"estimated {effect}"]) > 0.8
     assert (tmp_path / "demo" / "compare" / "report.html").exists()
+    assert dc.load(tmp_path / "demo" / "course" / "model.json").converged

@@ -55,7 +55,7 @@ def states_of(run, output, monkeypatch):
 
 
 @pytest.mark.parametrize("step", ["fit", "register"])
-@pytest.mark.parametrize("points", [7, pytest.param(10**6, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("points", [11, pytest.param(10**6, marks=pytest.mark.slow)])
 def test_a_run_killed_at_any_point_resumes(tmp_path, table, scans, monkeypatch, step, points):
     output = tmp_path / "out"
     steps = {

@@ -11,9 +11,9 @@ import typer
 from typer import Argument, Option
 
 from decursus.base.extras import require
-from decursus.cli.arguments import OutputFolder, Seed, option, with_groups
+from decursus.cli.arguments import OutputFile, OutputFolder, Seed, option, with_groups
 from decursus.cli.notations import items, missing_codes
-from decursus.cli.output import Ids, show_notes
+from decursus.cli.output import FIT_FILES, Ids, results_in, show_fit, show_notes, write_fit
 from decursus.cli.reader import FileOptions
 
 if TYPE_CHECKING:
@@ -31,7 +31,14 @@ List = Annotated[
     Path,
     Argument(metavar="SCANS", help="A table of scans, a BIDS folder, or what register wrote."),
 ]
+Fitted = Annotated[Path, Argument(metavar="FIT", help="The folder that fit wrote.")]
 Names = list[str] | None
+Text = str | None
+AtlasNames = Annotated[Path | None, option("TABLE", "The index and name of each label.")]
+Encoding = Annotated[Text, option("NAME", "Of that table, such as shift_jis.")]
+Convention = Annotated[
+    Text, option("TOOL", "ants, fsl, spm, niftyreg or mrtrix, if headers do not say.")
+]
 
 
 @dataclass(frozen=True)
@@ -75,7 +82,7 @@ class Where:
     ] = None
     ids: Ids = False
 
-    def run(self, step: str, *arguments: object, **options: object) -> Results:
+    def run(self, step: str, *arguments: object, **options: object) -> None:
         """Do one step of the pipeline, and write its report."""
         require("nilearn", "imaging")  # before the work, not after it
         from decursus import imaging
@@ -84,56 +91,71 @@ class Where:
         logging.getLogger("distributed.client").disabled = True
         with imaging.open_executor(self.scheduler, self.workers) as executor:
             results = getattr(imaging, step)(*arguments, **options, executor=executor)
+        shown = [note for each in arguments for note in getattr(each, "notes", ())]
+        show_notes(note for note in results.record["notes"] if note not in shown)
         _report(results, ids=self.ids)
-        return results
 
 
 @brain.command()
 def demo(output: OutputFolder = Path("brain-demo"), seed: Seed = 0) -> None:
-    """Take a small simulated study from scans to report."""
+    """Take a small simulated study from scans to maps, and to a regional course."""
     require("nilearn", "imaging")
-    from decursus.imaging.demo import run_demo
+    import decursus as dc
+    from decursus.imaging.demo import EFFECTS, run_demo
 
     print("A simulated study. No real person is in it.", flush=True)
-    results, recovery = run_demo(output, seed=seed)
+    results, recovery, table = run_demo(output, seed=seed)
     _report(results, ids=True)
-    for effect in ("pace", "onset", "shift"):
+    for effect in EFFECTS:
         agreement = recovery[effect].corr(recovery[f"estimated {effect}"])
         print(f"Estimated and true {effect} in the lesion correlate at {agreement:.2f}.")
-    again = ["decursus", "brain", "compare", str(output / "fit"), "--group", "sex", "-o"]
-    print(f"Now try:\n  {shlex.join([*again, str(output / 'by-sex')])}")
+    print(f"\nOne course for the lesion's volume and a memory score, from {table}:", flush=True)
+    course = results_in(output / "course", FIT_FILES)
+    cohort = dc.read_cohort(table, markers=["lesion", "memory"], time_unit="years")
+    model = dc.fit(cohort, preset="dcm", sources=0, seed=seed)
+    with course.publish() as folder:
+        page = write_fit(folder, model, cohort, title="A simulated regional course", ids=True)
+    show_fit(model, page, output / "course")
+    again = ["decursus", "brain", "compare", str(output / "fit"), "--group", "group", "-o"]
+    print(f"Now try:\n  {shlex.join([*again, str(output / 'all-tests')])}")
+
+
+@dataclass(frozen=True)
+class _Registration:
+    template: Annotated[Path | None, option("FILE", "A standard space, such as MNI's.")] = None
+    onto: Annotated[
+        Path | None, option("DIR", "What register wrote for a study that these scans join.")
+    ] = None
+    voxel_size: Annotated[
+        float | None, option("MM", "Of the templates. [default: about 2 for a human head]")
+    ] = None
+    rounds: Annotated[int, option("N", "Nonlinear rounds for the group template.", min=1)] = 2
+    transport: Annotated[
+        str, option("composition|ladder", "How change reaches the group's frame.")
+    ] = "composition"
+    bias_correction: Annotated[bool, Option(help="Of each subject's template, by N4.")] = True
+    scaling: Annotated[bool, Option(help="Correct the scanner's scaling, by the skull.")] = True
 
 
 @brain.command()
 @with_groups
 def register(
-    scans: List,
-    *,
-    output: OutputFolder,
-    voxel_size: Annotated[
-        float | None, option("MM", "Of the templates. [default: about 2 for a human head]")
-    ] = None,
-    rounds: Annotated[int, option("N", "Nonlinear rounds for the group template.", min=1)] = 2,
-    transport: Annotated[
-        str, option("composition|ladder", "How change reaches the group's frame.")
-    ] = "composition",
-    columns: ListOptions,
-    where: Where,
+    scans: List, output: OutputFolder, options: _Registration, columns: ListOptions, where: Where
 ) -> None:
     """Build unbiased templates, and each scan's total warp from the group's."""
-    settings = {"voxel_size": voxel_size, "rounds": rounds, "transport": transport}
-    where.run("register", columns.read(scans), output, **settings)
+    where.run("register", columns.read(scans), output, **asdict(options))
 
 
 @dataclass(frozen=True)
 class _Model:
-    convention: Annotated[
-        str | None, option("TOOL", "ants, fsl, spm, niftyreg or mrtrix, if headers do not say.")
-    ] = None
+    convention: Convention = None
     mask: Annotated[Path | None, option("FILE", "The voxels to analyse.")] = None
     model: Annotated[str, option("nonlinear|linear|mglm", "What to fit.")] = "nonlinear"
     measure: Annotated[str, option("tensor|det", "The tensor, or its determinant.")] = "tensor"
-    covariates: Annotated[Names, option("COLUMN,...", "For the linear model and the MGLM.")] = None
+    covariates: Annotated[
+        Names,
+        option("COLUMN,...", "For the nonlinear model, only those that change, as a scanner."),
+    ] = None
     smooth: Annotated[float, option("MM", "The FWHM of smoothing inside the mask.")] = 0.0
     shrinkage: Annotated[bool, Option(help="Without it, the published estimators.")] = True
     head_size: Annotated[bool, Option(help="Keep the affine stage of the warps.")] = False
@@ -154,22 +176,32 @@ def fit(
     listed, settings = columns.read(scans), {"covariates": items(options.covariates)}
     # Each chunk would warn of its own voxels. The summary counts them all, and a map shows them.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        results = where.run("fit", listed, output, **asdict(options) | settings)
-    show_notes(results.record["notes"][len(listed.notes) :])
+        where.run("fit", listed, output, **asdict(options) | settings)
 
 
 @dataclass(frozen=True)
 class _Comparison:
-    group: Annotated[str, option("COLUMN", "The subjects' groups.")]
-    between: Annotated[Names, option("A,B", "Two of the groups, for B less A.")] = None
-    covariates: Annotated[Names, option("COLUMN,...", "Nuisance, one value a subject.")] = None
+    group: Annotated[Text, option("COLUMN", "The subjects' groups: two or more.")] = None
+    between: Annotated[Names, option("A,B", "Some of the groups, for B less A.")] = None
+    against: Annotated[
+        Text, option("COLUMN", "A continuous predictor. With --group, their interaction.")
+    ] = None
+    formula: Annotated[Text, option("TEXT", "Any other design, as in 'dx * tau + sex'.")] = None
+    test: Annotated[Text, option("TERM", "The formula's term to test, as in dx:tau.")] = None
+    covariates: Annotated[
+        Names, option("COLUMN,...", "Nuisance. entry is the time of the first scan.")
+    ] = None
+    sites: Annotated[Text, option("COLUMN", "Permute within these, and adjust for them.")] = None
+    families: Annotated[Text, option("COLUMN", "Permute these whole, and within each.")] = None
     effects: Annotated[
-        Names, option("scans,pace,onset,shift", "What to test. scans is Cramér's test.")
+        Names,
+        option("NAME,...", "rate or baseline; for two groups also scans, pace, onset, shift."),
     ] = None
     measures: Annotated[Names, option("tensor,det", "[default: both]")] = None
+    tfce: Annotated[bool, Option("--tfce", help="Add threshold-free cluster enhancement.")] = False
     atlas: Annotated[Path | None, option("FILE", "Labels, for tests by region.")] = None
-    atlas_names: Annotated[Path | None, option("TABLE", "Their index and name.")] = None
-    encoding: Annotated[str | None, option("NAME", "Of that table, such as shift_jis.")] = None
+    atlas_names: AtlasNames = None
+    encoding: Encoding = None
     permutations: Annotated[int, option("N", "Relabellings of the subjects.", min=1)] = 9999
     level: Annotated[float, option("P", "The family-wise level of clusters.")] = 0.05
     seed: Seed = 0
@@ -177,21 +209,64 @@ class _Comparison:
 
 @brain.command()
 @with_groups
-def compare(
-    fitted: Annotated[Path, Argument(metavar="FIT", help="The folder that fit wrote.")],
-    output: OutputFolder,
-    options: _Comparison,
-    where: Where,
-) -> None:
-    """Test where two groups differ, on tensors and on det J."""
+def compare(fitted: Fitted, output: OutputFolder, options: _Comparison, where: Where) -> None:
+    """Test where change differs between groups or goes with a predictor."""
     lists = ("between", "covariates", "effects", "measures")
     settings = asdict(options) | {name: items(getattr(options, name)) for name in lists}
-    show_notes(where.run("compare", fitted, output, **settings).record["notes"])
+    where.run("compare", fitted, output, **settings)
+
+
+@brain.command()
+def regions(
+    fitted: Fitted,
+    atlas: Annotated[Path, option("FILE", "An image of labels in the fit's space.")],
+    output: OutputFile,
+    atlas_names: AtlasNames = None,
+    encoding: Encoding = None,
+    measure: Annotated[str, option("det|tensor", "Volumes, or mean tensors.")] = "det",
+    convention: Convention = None,
+) -> None:
+    """Write each scan's regional volumes or tensors, as a table for decursus fit."""
+    from decursus.base.files import protect_inputs, write_table
+    from decursus.imaging import Results, regional_table
+
+    own = [fitted / name for name in Results.open(fitted, "fit").record["files"]]
+    protect_inputs([output], atlas, atlas_names, *own)
+    table = regional_table(
+        fitted,
+        atlas,
+        atlas_names=atlas_names,
+        encoding=encoding,
+        measure=measure,
+        convention=convention,
+    )
+    write_table(table, output)
+    print(f"Wrote the regions of {len(table):,} scans to {output}. Now try:")
+    print(f"  {shlex.join(['decursus', 'fit', str(output), '-o', 'course'])}")
+
+
+@brain.command()
+@with_groups
+def score(
+    fitted: Fitted,
+    scans: List,
+    *,
+    output: OutputFolder,
+    ahead: Annotated[float, option("TIME", "How far past the last scan to forecast.")] = 1.0,
+    convention: Convention = None,
+    columns: ListOptions,
+    where: Where,
+) -> None:
+    """Score new subjects and new visits against a finished fit, with a forecast."""
+    where.run("score", fitted, columns.read(scans), output, ahead=ahead, convention=convention)
 
 
 def _report(results: Results, *, ids: bool) -> None:
-    from decursus.imaging.runtime.results import REPORT
-    from decursus.report.brain import describe, render_brain_report
+    from decursus.imaging.runtime.results import MOSAICS, REPORT
+    from decursus.report.brain import describe, render_brain_report, render_mosaics
 
     results.write_report(render_brain_report(results, ids=ids))
     print(*describe(results, ids=True), f"Open {results.folder / REPORT}", sep="\n")
+    if results.record["command"] == "register":
+        results.write_report(render_mosaics(results, ids=ids), MOSAICS)
+        print(f"Judge each registration in {results.folder / MOSAICS}")

@@ -28,7 +28,8 @@ def length(a: Tensor) -> Tensor:
 
 def add_up(values: Tensor, axis: int) -> Tensor:
     """A long sum. The selection changes nothing, but stops XLA from fusing into a slower kernel."""
-    return jnp.where(jnp.isnan(values), jnp.nan, values).sum(axis=axis)
+    xp = namespace(values)
+    return xp.where(xp.isnan(values), np.nan, values).sum(axis=axis)
 
 
 def pooled(values: Tensor) -> Tensor:

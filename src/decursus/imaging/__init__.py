@@ -1,7 +1,9 @@
-"""From repeated scans to maps of change, pace, onset and group differences (Kim et al., 2017)."""
+"""From repeated scans to maps of rates, pace and onset, and their tests (Kim et al., 2017)."""
 
 from decursus.imaging.analysis.comparing import compare
 from decursus.imaging.analysis.fitting import fit
+from decursus.imaging.analysis.scoring import score
+from decursus.imaging.analysis.volumes import regional_table
 from decursus.imaging.core.fields import Warp
 from decursus.imaging.io.tensors import TensorField, deformation_tensors, read_tensors
 from decursus.imaging.io.warps import read_warp
@@ -23,6 +25,8 @@ __all__ = [
     "read_scans",
     "read_tensors",
     "read_warp",
+    "regional_table",
     "register",
+    "score",
     "simulate_study",
 ]

@@ -5,6 +5,7 @@ Scans are the phantom's formula evaluated at warped points, so no interpolation 
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ LESION = np.array([20.0, -14.0, 0.0])
 # The lesion's change is uniform within the first radius, and ends at the second.
 CORE, REACH = 14.0, 36.0
 RATE = 0.03  # the controls' typical yearly loss of log volume
+SKULL, THICKNESS = 12.0, 2.3  # mm from the brain to the middle of a bright shell, and its SD
 NOISE = 0.02
 
 
@@ -32,6 +34,12 @@ class Simulation:
     truth: pd.DataFrame
 
 
+class _Scanner(NamedTuple):
+    skull: bool
+    bias: float
+    scaling: float
+
+
 def simulate_study(
     folder: StrPath,
     *,
@@ -40,9 +48,16 @@ def simulate_study(
     voxel_size: float = 5.0,
     ndim: int = 3,
     effect: float = 1.0,
+    skull: bool = True,
+    bias: float = 0.0,
+    scaling: float = 0.0,
     seed: int = 0,
 ) -> Simulation:
-    """Write scans and `scans.csv`. With `effect=0`, patients are like controls."""
+    """Write scans and `scans.csv`. With `effect=0`, patients are like controls.
+
+    `bias` is the strength of each scan's bias field, such as 0.3, and `scaling` the SD of the
+    scanner's error in length, such as 0.01.
+    """
     rng, table = np.random.default_rng(seed), Path(folder, "scans.csv")
     target = claim(folder, [table.name], adopt=earlier_simulation(table))
     patient = np.arange(subjects) % 2
@@ -56,16 +71,21 @@ def simulate_study(
             "shift": rng.normal(0.2 * effect * (patient - 0.5), 0.04),
         }
     )
-    grid = Grid.around(np.outer([-1, 1], RADII[:ndim] + 16), voxel_size)
+    grid = Grid.around(np.outer([-1, 1], RADII[:ndim] + 16 + skull * SKULL), voxel_size)
     with target.publish() as new:
-        _write_scans(new, truth, grid, visits, rng)
+        _write_scans(new, truth, grid, visits, _Scanner(skull, bias, scaling), rng)
     return Simulation(table, truth)
 
 
 def _write_scans(
-    folder: Path, truth: pd.DataFrame, grid: Grid, visits: int, rng: np.random.Generator
+    folder: Path,
+    truth: pd.DataFrame,
+    grid: Grid,
+    visits: int,
+    scanner: _Scanner,
+    rng: np.random.Generator,
 ) -> None:
-    rows, ndim = [], grid.ndim
+    rows, ndim, (faults,) = [], grid.ndim, rng.spawn(1)
     for person in truth.itertuples():
         head = expm(np.diag(rng.normal(rng.normal(0, 0.03), 0.015, ndim)))
         waves, phases = rng.normal(0, 1 / 45, (ndim, 6)), rng.uniform(0, 2 * np.pi, 6)
@@ -74,10 +94,15 @@ def _write_scans(
         for visit, age in enumerate(ages.round(2), 1):
             turn = rng.normal(0, 0.03, (ndim, ndim))
             points = (grid.points() + rng.normal(0, 2, ndim)) @ expm(turn - turn.T) @ head
+            points /= np.exp(faults.normal(0, scanner.scaling))
             points = points + np.sin(points @ waves + phases) @ bends
             strain = -RATE * person.pace * (age - person.onset) / ndim * np.ones(ndim)
             strain[:2] += (person.shift / 2, -person.shift / 2)  # this keeps the volume
-            image = phantom(_unstrain(points, strain)) + rng.normal(0, NOISE, grid.shape)
+            image = phantom(unstrain(points, strain)) + scanner.skull * shell(
+                points, grid.spacing[0]
+            )
+            image *= bias_field(points, scanner.bias, faults)
+            image += rng.normal(0, NOISE, grid.shape)
             name = f"sub-{person.subject}_ses-{visit}_T1w.nii.gz"
             to_image(np.abs(image) * rng.uniform(800, 1200), grid).to_filename(folder / name)
             rows.append((person.subject, age, name, person.group, person.sex))
@@ -96,6 +121,19 @@ def phantom(points: np.ndarray) -> np.ndarray:
     return inside * (0.65 + 0.35 * np.tanh(folds))
 
 
+def shell(points: np.ndarray, voxel_size: float) -> np.ndarray:
+    """A skull around the brain, beyond a dark gap. It is blurred, so that voxels resolve it."""
+    radii = RADII[: points.shape[-1]] + SKULL
+    depth = (np.linalg.norm(points / radii, axis=-1) - 1) * radii.mean()
+    return 0.9 * np.exp(-(depth**2) / (THICKNESS**2 + voxel_size**2 / 6) / 2)
+
+
+def bias_field(points: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
+    """A smooth factor, whose logarithm has an SD of about half of `strength`."""
+    waves, phases = rng.normal(0, 1 / 60, (points.shape[-1], 4)), rng.uniform(0, 2 * np.pi, 4)
+    return np.exp(strength * np.sin(points @ waves + phases).sum(axis=-1) / np.sqrt(8))
+
+
 def regions(grid: Grid) -> np.ndarray:
     """An atlas: 1 is the lesion's core, 2 its mirror image, and 3 the front."""
     centres = np.array([LESION, LESION * (-1.5, 1, 1), (-8, 38, 0)])[:, : grid.ndim]
@@ -103,7 +141,7 @@ def regions(grid: Grid) -> np.ndarray:
     return near @ np.arange(1, 4)
 
 
-def _unstrain(points: np.ndarray, strain: np.ndarray) -> np.ndarray:
+def unstrain(points: np.ndarray, strain: np.ndarray) -> np.ndarray:
     """Where points were before the lesion's core was stretched by exp(strain) along the axes."""
     offset, steps = points - LESION[: len(strain)], 8
     for _ in range(steps):

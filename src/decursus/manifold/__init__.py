@@ -8,6 +8,7 @@ from decursus.geometry.spd import SPD
 from decursus.geometry.sphere import Sphere
 from decursus.manifold.core.voxels import ConvergenceWarning
 from decursus.manifold.inference.cramer import cramer_test
+from decursus.manifold.inference.designs import LinearDesign, linear_design
 from decursus.manifold.inference.effects import (
     GroupComparison,
     SubjectEffects,
@@ -16,6 +17,7 @@ from decursus.manifold.inference.effects import (
 )
 from decursus.manifold.inference.groups import group_test
 from decursus.manifold.inference.permutation import PermutationTest, family_wise, fdr, merge_tests
+from decursus.manifold.inference.regression import LinearTest, linear_test
 from decursus.manifold.models.linear import LinearMixedFit, fit_linear_mixed
 from decursus.manifold.models.mglm import MGLMFit, fit_mglm
 from decursus.manifold.models.nonlinear import NonlinearMixedFit, fit_nonlinear_mixed
@@ -25,7 +27,9 @@ __all__ = [
     "ConvergenceWarning",
     "Euclidean",
     "GroupComparison",
+    "LinearDesign",
     "LinearMixedFit",
+    "LinearTest",
     "MGLMFit",
     "NonlinearMixedFit",
     "PermutationTest",
@@ -41,6 +45,8 @@ __all__ = [
     "fit_nonlinear_mixed",
     "frechet_mean",
     "group_test",
+    "linear_design",
+    "linear_test",
     "merge_tests",
     "pole_ladder",
     "schilds_ladder",

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
+from matplotlib.image import imsave
 from nibabel.affines import apply_affine
 from scipy import ndimage
 
@@ -19,7 +20,7 @@ from decursus.imaging.core.grids import Grid
 from decursus.imaging.io.nifti import to_image
 from decursus.report.canvas import label, panels
 from decursus.report.labels import plain
-from decursus.report.style import BLUE
+from decursus.report.style import BLUE, GREY
 
 WIDE, HIGH = 5.6, 2.2  # inches of one map
 
@@ -31,6 +32,14 @@ class Layer(NamedTuple):
     values: np.ndarray
     colours: str
     limits: tuple[float, float]
+
+
+class Exhibit(NamedTuple):
+    """A picture or a table, under its caption."""
+
+    caption: str
+    figure: Figure | np.ndarray | None = None
+    table: pd.DataFrame | None = None
 
 
 class View(NamedTuple):
@@ -56,6 +65,17 @@ def about(centre: float, image: np.ndarray) -> tuple[float, float]:
     """Symmetric limits of a colour scale."""
     reach = peak(np.abs(image[np.isfinite(image)] - centre)) or 1
     return centre - reach, centre + reach
+
+
+def signed(title: str, values: np.ndarray) -> Layer:
+    """Blue below 0, and red above."""
+    return Layer(title, values, "RdBu_r", about(0, values))
+
+
+def evidence(title: str, p: np.ndarray, level: float, least: float) -> Layer:
+    """−log₁₀ p, where p is at most the level."""
+    shown = np.where(p <= level, -np.log10(np.maximum(p, least)), np.nan)
+    return Layer(title, shown, "autumn", (-np.log10(level), -np.log10(min(least, level / 2))))
 
 
 def plot_maps(layers: Sequence[Layer], view: View) -> Figure:
@@ -86,11 +106,26 @@ def plot_checks(checks: pd.DataFrame, measures: dict[str, str]) -> Figure:
     return figure
 
 
-def embed(figure: Figure) -> str:
-    """A figure as the address of an image."""
-    image = BytesIO()
-    figure.savefig(image, format="png", dpi=130, metadata={"Software": None})
-    return "data:image/png;base64," + b64encode(image.getvalue()).decode()
+def plot_rates(rates: pd.DataFrame, unit: str, study: pd.DataFrame | None = None) -> Figure:
+    """Each subject's mean rate against their follow-up, over those of any `study`."""
+    figure, (plot,) = panels(["Each subject's mean rate in the mask"], size=(WIDE, 2.8))
+    plot.axhline(0, color=GREY, linewidth=0.8)
+    if study is not None:
+        plot.plot(study["follow_up"], study["rate"], ".", color=GREY, markersize=5)
+    plot.plot(rates["follow_up"], rates["rate"], "o", color=BLUE, markersize=4)
+    plot.set_xlim(0, 1.05 * plot.get_xlim()[1])
+    label(plot, "follow-up", unit)
+    return figure
+
+
+def embed(figure: Figure | np.ndarray) -> str:
+    """A figure, or rows of coloured pixels, as the address of an image."""
+    image, kind = BytesIO(), "png" if isinstance(figure, Figure) else "jpeg"
+    if isinstance(figure, Figure):
+        figure.savefig(image, format=kind, dpi=130, metadata={"Software": None})
+    else:
+        imsave(image, figure, format=kind, pil_kwargs={"quality": 85, "subsampling": 0})
+    return f"data:image/{kind};base64," + b64encode(image.getvalue()).decode()
 
 
 def _slices(plot: Axes, layer: Layer, view: View) -> None:

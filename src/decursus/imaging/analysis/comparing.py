@@ -1,6 +1,6 @@
-"""Where two groups differ."""
+"""Where change differs between groups, or goes with a predictor."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
 from itertools import product
@@ -8,43 +8,44 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from decursus.base.errors import InputError, check_choice
+from decursus.base.errors import InputError
 from decursus.base.files import StrPath
 from decursus.base.notes import Note
 from decursus.cohort.columns import as_names
 from decursus.cohort.screening.suspicions import lookalikes
 from decursus.cohort.visits.subjects import named
-from decursus.imaging.analysis import contrasts
-from decursus.imaging.analysis.contrasts import EFFECTS, Contrast, compare_chunk, conclude
-from decursus.imaging.analysis.fitting import store_of
-from decursus.imaging.analysis.maps import Mask, joined
+from decursus.imaging.analysis import findings, plans, questions, regressions
+from decursus.imaging.analysis.clusters import clusters
+from decursus.imaging.analysis.fitting import scans_of, store_of
+from decursus.imaging.analysis.maps import Mask
 from decursus.imaging.analysis.models import MEASURES
-from decursus.imaging.analysis.regions import clusters, read_atlas, read_names, region_means
-from decursus.imaging.io.nifti import Files, open_nifti
+from decursus.imaging.analysis.occasions import read_occasions, varying
+from decursus.imaging.analysis.plans import Draws, Plan, conclude
+from decursus.imaging.analysis.questions import Blocks, Question
+from decursus.imaging.analysis.regions import read_atlas, region_means
 from decursus.imaging.runtime.keys import key_of
-from decursus.imaging.runtime.results import Destination, Record, Results, file_label
-from decursus.imaging.runtime.tasks import Arrays, Saved
-from decursus.imaging.scans.listing import Scans, read_covariates, read_labels, read_scans
+from decursus.imaging.runtime.results import Destination, Record, Results
+from decursus.imaging.runtime.tasks import Arrays
+from decursus.imaging.scans.listing import Scans, read_labels
 
-MOST_GROUPS = 20  # each gets a map of its pace, and a column with more holds no groups
-FEWEST_FOLLOWED = 4  # subjects with scans at two times: two for each group
-_QUANTITIES = {
-    "z": "The statistic, about standard normal under the null and large where groups differ.",
-    "p": "The uncorrected permutation p-value.",
-    "p_fdr": "The p-value adjusted for the false discovery rate over this map's voxels.",
-    "p_fwe": "The p-value adjusted for family-wise error over this map's voxels.",
-}
+type Tests = Mapping[tuple[str, str], Arrays]  # by measure and effect
 
 
 def compare(
     fitted: StrPath | Results,
     output: StrPath,
     *,
-    group: str,
+    group: str | None = None,
     between: Sequence[str] = (),
+    against: str | None = None,
+    formula: str | None = None,
+    test: str | None = None,
     covariates: Sequence[str] = (),
+    sites: str | None = None,
+    families: str | None = None,
     effects: Sequence[str] = (),
     measures: Sequence[str] = MEASURES,
+    tfce: bool = False,
     atlas: StrPath | None = None,
     atlas_names: StrPath | None = None,
     encoding: str | None = None,
@@ -53,182 +54,142 @@ def compare(
     seed: int = 0,
     executor: Executor | None = None,
 ) -> Results:
-    """Test at every voxel whether two groups of subjects differ, and write maps and tables.
+    """Test a design at every voxel by permuting subjects, and write maps and tables.
 
     Args:
         fitted: The folder that `fit` wrote. Its mask and smoothing hold here too.
-        group: A column of its scans.csv, with one value a subject.
-        between: Two of the groups. Differences are the second less the first.
-        covariates: Nuisance columns with one value a subject. Cramér's test does without them.
-        effects: From `"scans"` (Cramér's test), `"pace"`, `"onset"` and `"shift"`. By default all
-            that the input can tell.
+        group: A column of its scans.csv, with one value a subject. Several groups get an F test.
+        between: Two or more of the groups. Differences are from the first.
+        against: A column of numbers. With `group`, the test is whether its slope differs by group.
+        formula: Any other design, as in `"dx * amyloid + sex"`.
+        test: The term of the formula to test. By default its one interaction of highest order.
+        covariates: Nuisance columns, which may change between visits. `"entry"` is the time of
+            the first scan. Cramér's test does without those that are constant.
+        sites: A column within whose values subjects are permuted. Each site gets its own mean.
+        families: A column of families, which are permuted whole and within themselves.
+        effects: `"rate"` and `"baseline"`, and for two groups also `"scans"` (Cramér's test),
+            `"pace"`, `"onset"` and `"shift"`. By default all but the baseline.
         measures: `"tensor"`, `"det"` or both.
-        atlas: An image of labels on the fit's grid, for tests by region.
+        tfce: Add threshold-free cluster enhancement to the tests of rate and baseline.
+        atlas: An image of labels in the fit's space, for tests by region.
         atlas_names: A table with the `index` and `name` of each label.
         encoding: Of that table, as in `read_cohort`.
         level: The family-wise level of the table of clusters.
         executor: Runs the tasks. By default, threads of this process.
     """
     fitted = Results.open(fitted, "fit")
-    scans, store = read_scans(fitted.folder / "scans.csv"), store_of(fitted)
-    if scans.fingerprint != fitted.record["listed"]:
-        raise InputError(
-            f"The subjects, times or paths in {scans.source} have changed since the fit. "
-            "Make changes in your own list of scans, and fit again."
-        )
+    scans, store = questions.with_entry(scans_of(fitted)), store_of(fitted)
     if not 0 < level < 1:
         raise InputError(f"level is a probability, not {level}.")
-    mask, chunks, covariates = store.mask, store.chunks(), as_names(covariates or ())
-    levels, index, pair = _read_groups(scans, group, between)
-    compared = scans.take(np.isin(index, pair))
-    for name in covariates:
-        _check_constant(compared, name)
-    contrast = Contrast(
-        scans.subject,
-        scans.table["time"].to_numpy(),
-        index,
-        pair,
-        read_covariates(compared, covariates).to_numpy(float) if covariates else None,
-        _choose("effect", effects or _possible(scans, fitted), EFFECTS),
-        _choose("measure", measures or MEASURES, MEASURES),
-        permutations,
-        seed,
+    if bool(formula) == bool(group or against) or (between and not group) or (test and not formula):
+        raise InputError(
+            "Say what to test: group= (--group), perhaps with between=; against= (--against); both "
+            "for their interaction; or else formula= (--formula), perhaps with test=."
+        )
+    questions.check_count(len(scans.ids))
+    if formula:
+        question = questions.ask_formula(scans, formula, test)
+    else:
+        question = questions.ask(scans, group, between, against)
+    nonlinear = fitted.record["settings"]["model"] == "nonlinear"
+    removed = fitted.record.get("occasions", []) if nonlinear else []
+    covariates = list(dict.fromkeys([*as_names(covariates or ()), *removed]))
+    blocks, draws = Blocks(sites, families), Draws(permutations, seed, tfce)
+    pair = question.is_pair and not any(blocks)
+    effects = plans.choose_effects(effects, scans, fitted.record["frame"], pair)
+    linear = [effect for effect in effects if effect in regressions.EFFECTS]
+    if tfce and not linear:
+        raise InputError(
+            "Enhancement is for the tests of rate and baseline. Add one to the effects."
+        )
+    plan = Plan(
+        plans.choose("measure", measures or MEASURES, MEASURES),
+        read_occasions(scans, varying(scans, covariates)),
+        [plans.plan_regression(x, scans, question, covariates, blocks, draws) for x in linear],
+        plans.plan_contrast(effects, scans, question, covariates, draws),
     )
-    if fitted.record["frame"] == "within" and {"onset", "shift"} & set(contrast.effects):
-        raise InputError("The input holds only change within subjects, so test pace or scans.")
-    known = read_names(atlas_names, encoding) if atlas and atlas_names else {}
-    regions = read_atlas(atlas, known, mask, open_nifti(fitted.path("mask"))) if atlas else None
+    mask, chunks = store.mask, store.chunks()
+    regions, remarks = read_atlas(atlas, atlas_names, encoding, fitted) if atlas else (None, [])
     target = Destination.claim(output, "compare", [scans.source, atlas, atlas_names])
-    settings = {
-        "group": group,
-        "between": [levels[k] for k in pair],
-        "covariates": list(covariates),
-        **{name: list(getattr(contrast, name)) for name in ("effects", "measures")},
-        **{"permutations": permutations, "level": level, "seed": seed},
-    }
-    sizes = [len(np.unique(scans.subject[index == k])) for k in range(len(levels))]
-    groups = dict(zip(levels, sizes, strict=True))
-    about = scans.describe() | {"settings": settings, "groups": groups}
-    names = list(product(contrast.measures, contrast.effects))
+    settings = {"group": group, "against": against, "formula": formula, **blocks._asdict()}
+    settings |= {"covariates": covariates, "effects": effects, "measures": plan.measures}
+    settings |= {"tfce": tfce, "permutations": permutations, "level": level, "seed": seed}
+    about = scans.describe() | _describe(question, settings)
+    names, of_volume = list(product(plan.measures, effects)), not fitted.record["of_tensors"]
     with target.workspace(executor) as work:
-        record = {"key": key_of(fitted.record["key"], contrast, regions, about), **about}
-        record |= {"earlier": target.link(fitted), "notes": _notes(scans, contrast, settings)}
+        key = key_of(fitted.record["key"], plan, regions, about)
+        record = {"key": key, **about, "earlier": target.link(fitted)}
+        notes = [*_notes(scans, question, plan, about["settings"]), *remarks]
         if finished := target.refresh(record):
             return finished
-        done = work.run("Testing", compare_chunk, [(store, each, contrast) for each in chunks])
-        maps = work.run("Writing maps", _write_test, [(mask, done, *n, about) for n in names])
-        maps += work.run("Writing maps", _write_paces, [(mask, done, about)])
+        done = work.run("Testing", plans.compare_chunk, [(store, each, plan) for each in chunks])
+        enhanced = {
+            (measure, each.effect): regressions.enhance(
+                mask, done, f"{measure}_{each.effect}", each, work
+            )
+            for measure, each in product(plan.measures, plan.regressions if tfce else ())
+        }
+        calls = [(mask, done, enhanced.get(name, {}), *name, about) for name in names]
+        maps = work.run("Writing maps", findings.write_test, calls)
+        maps += work.run("Writing maps", Mask.own_map, [(mask,)])
+        tests = {name: conclude(done, "_".join(name)) | enhanced.get(name, {}) for name in names}
         tables = {
-            "summary": _by_test(done, contrast, partial(_counts, level)),
-            "clusters": _by_test(done, contrast, partial(clusters, mask, level, regions)),
+            "summary": _by_test(tests, partial(findings.counts, level=level)),
+            "clusters": _by_test(tests, partial(clusters, mask, level, regions, of_volume)),
         }
         if regions:
-            of_means = contrasts.run_tests(region_means(store, regions, work), contrast)
-            tables["regions"] = _by_test([of_means], contrast, regions.table)
-    return target.publish(record, maps, **tables)
+            of_means = [plans.run_tests(region_means(store, regions, work), plan)]
+            tests = {name: conclude(of_means, "_".join(name)) for name in names}
+            tables["regions"] = _by_test(tests, partial(regions.table, of_volume=of_volume))
+    return target.publish(record | {"notes": notes + _gaps(tables["summary"])}, maps, **tables)
 
 
-def _choose(kind: str, given: Sequence[str], known: tuple[str, ...]) -> tuple[str, ...]:
-    given = as_names(given)
-    for name in given:
-        check_choice(kind, name, known)
-    return tuple(name for name in known if name in given)
+def _describe(question: Question, settings: Record) -> Record:
+    groups, between, meaning = {}, [], "the slope for one unit of the column"
+    if question.groups:
+        labels, index, compared = question.groups
+        groups = {label: int(np.sum(index == k)) for k, label in enumerate(labels)}
+        between = [labels[k] for k in compared]
+        second = between[1] if len(between) == 2 else "the column's group"
+        meaning = f"{second} less {between[0]}" + ", in the slope" * bool(settings["against"])
+    about = {"term": question.title, "columns": list(question.tested), "meaning": meaning}
+    return about | {"settings": {**settings, "between": between}, "groups": groups}
 
 
-def _possible(scans: Scans, fitted: Results) -> tuple[str, ...]:
-    if (scans.table.groupby("subject")["time"].nunique() > 1).sum() < FEWEST_FOLLOWED:
-        return ("scans",)
-    return ("scans", "pace") if fitted.record["frame"] == "within" else EFFECTS
-
-
-def _read_groups(
-    scans: Scans, name: str, between: Sequence[str]
-) -> tuple[list[str], np.ndarray, tuple[int, int]]:
-    labels = read_labels(scans, name)
-    _check_constant(scans, name)
-    index, distinct = pd.factorize(labels, sort=True)
-    levels, between = distinct.tolist(), [str(each) for each in between]
-    if not 2 <= len(levels) <= MOST_GROUPS or len(set(between or levels)) != 2 or between[2:]:
-        raise InputError(
-            f"Column {name!r} has {len(levels):,} group(s): {', '.join(levels[:MOST_GROUPS])}. "
-            f"Give a column of 2 to {MOST_GROUPS}, and choose two with between= (--between A,B)."
-        )
-    for label in between or levels:
-        check_choice(f"group in {name!r} named", label, levels)
-        if scans.table["subject"][index == levels.index(label)].nunique() < 2:
-            raise InputError(f"The group {label!r} has one subject, and a test needs two or more.")
-    first, second = map(levels.index, between or levels)
-    return levels, index, (first, second)
-
-
-def _check_constant(scans: Scans, name: str) -> None:
-    varies = read_labels(scans, name).groupby(scans.table["subject"]).nunique() > 1
-    if varies.any():
-        raise InputError(
-            f"Column {name!r} changes within {named(varies.index[varies])}. Whole subjects are "
-            "permuted, so give each one value, such as that at their first scan."
-        )
-
-
-def _notes(scans: Scans, contrast: Contrast, settings: Record) -> list[Note]:
-    notes = []
-    if (contrast.level < 0).any():
-        lacking = scans.table["subject"][contrast.level < 0].unique()
-        notes.append(Note(t"Left out {named(lacking)}, with no {settings['group']!r:public}."))
-    for name in (settings["group"], *settings["covariates"]):
+def _notes(scans: Scans, question: Question, plan: Plan, settings: Record) -> list[Note]:
+    notes, level = list(question.notes), settings["level"]
+    for name in filter(None, (*map(settings.get, ("group", "sites")), *settings["covariates"])):
         notes += lookalikes(name, read_labels(scans, name))
-    if settings["covariates"] and "scans" in contrast.effects:
+    once = np.array(scans.ids)[[k for k in question.tested.index if not scans.followed[k]]]
+    if len(once) and "rate" in settings["effects"]:
+        notes.append(Note(t"The test of rates leaves out {named(once)}, with no follow-up."))
+    if plan.contrast and plan.contrast.covariates.size and "scans" in plan.contrast.effects:
         notes.append(
             Note(t"Cramér's test of the scans is not adjusted for covariates. The others are.")
         )
-    if 1 / (contrast.permutations + 1) > settings["level"]:
+    if 1 / (settings["permutations"] + 1) > level:
         notes.append(Note(t"With so few permutations, no p-value can reach the level."))
+    elif any(each.design.least_p() > level for each in plan.regressions):
+        notes.append(
+            Note(t"The subjects have so few permutations that no p-value can reach the level.")
+        )
     return notes
 
 
-def _write_test(mask: Mask, done: list[Saved], measure: str, effect: str, about: Record) -> Files:
-    (first, second), test = about["settings"]["between"], conclude(done, measure, effect)
-    name = f"{measure}_{effect}"
-    what = "Cramér's test of the scans" if effect == "scans" else f"Difference in {effect}"
-    more = {"Test": what, "Measure": measure, "Groups": [first, second]}
-    maps: Files = {}
-    for quantity, description in _QUANTITIES.items():
-        maps |= mask.map(f"{name}_{quantity}", test[quantity], description, **more)
-    if effect in contrasts.SIGNED:
-        meaning = "faster" if effect == "pace" else "later"
-        maps |= mask.map(
-            f"{name}_difference",
-            test["difference"],
-            "The difference between the groups' means. NaN where the voxel is not changing.",
-            **more,
-            Direction=f"{second} less {first}: positive means that {second} is {meaning}.",
-            Units="the population's pace" if effect == "pace" else about["time_unit"],
-        )
-    return maps
-
-
-def _write_paces(mask: Mask, chunks: list[Saved], about: Record) -> Files:
-    maps, groups = mask.own_map(), list(about["groups"])
-    for measure in (each for each in MEASURES if f"{each}_paces" in chunks[0]):
-        for k, (label, stem) in enumerate(zip(groups, file_label(groups), strict=True)):
-            maps |= mask.map(
-                f"{measure}_group-{stem}_pace",
-                joined(chunks, f"{measure}_paces", k),
-                "The mean of the group's unshrunken paces. NaN where the voxel is not changing.",
-                Direction="Above 1 is faster than the population.",
-                Group=label,
+def _gaps(summary: pd.DataFrame) -> list[Note]:
+    notes = []
+    if count := summary["untested"].max():
+        notes.append(
+            Note(
+                t"Up to {count:,} voxel(s) are constant or have too few subjects, and are not "
+                t"tested. summary.csv counts them."
             )
-    return maps
+        )
+    if count := summary["incomplete"].max():
+        notes.append(Note(t"At up to {count:,} voxel(s), some subjects are missing from a test."))
+    return notes
 
 
-def _by_test(
-    chunks: Sequence[Arrays], contrast: Contrast, tabulate: Callable[[Arrays], pd.DataFrame]
-) -> pd.DataFrame:
-    names = product(contrast.measures, contrast.effects)
-    tables = {name: tabulate(conclude(chunks, *name)) for name in names}
+def _by_test(tests: Tests, tabulate: Callable[[Arrays], pd.DataFrame]) -> pd.DataFrame:
+    tables = {name: tabulate(test) for name, test in tests.items()}
     return pd.concat(tables, names=["measure", "effect"]).droplevel(-1)
-
-
-def _counts(level: float, test: Arrays) -> pd.DataFrame:
-    counts = {name: np.sum(test[name] <= level) for name in ("p", "p_fdr", "p_fwe")}
-    return pd.DataFrame([{"tested": np.sum(~np.isnan(test["p"]))} | counts])

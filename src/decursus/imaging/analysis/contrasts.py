@@ -1,14 +1,12 @@
-"""The tests between two groups, on a chunk of the store or on the means of regions."""
+"""The paper's tests between two groups."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from decursus import manifold
-from decursus.imaging.analysis.maps import joined
-from decursus.imaging.analysis.store import Store, observations
-from decursus.imaging.runtime.tasks import Arrays
+from decursus.imaging.analysis.rates import slopes_of
+from decursus.imaging.analysis.store import observations, packed_from
 
 EFFECTS = ("scans", "pace", "onset", "shift")  # "scans" is Cramér's test of the scans themselves
 SIGNED = ("pace", "onset")  # whose difference between the groups is one number
@@ -22,51 +20,66 @@ class Contrast(NamedTuple):
     time: np.ndarray
     level: np.ndarray
     pair: tuple[int, int]
-    covariates: np.ndarray | None  # for the scans of the pair only
+    covariates: np.ndarray  # for the scans of the pair only
     effects: tuple[str, ...]
-    measures: tuple[str, ...]
     permutations: int
     seed: int
 
 
-def run_tests(logs: np.ndarray, contrast: Contrast) -> dict[str, np.ndarray]:
-    """Arrays named MEASURE_EFFECT_QUANTITY, from logarithms (entries, scans, voxels)."""
+def run_tests(
+    logs: np.ndarray, measure: str, contrast: Contrast
+) -> dict[str, dict[str, np.ndarray]]:
+    """Each effect's arrays, from logarithms (entries, scans, voxels)."""
     chosen = np.isin(contrast.level, contrast.pair)
     group, subject = contrast.level[chosen] == contrast.pair[1], contrast.subject[chosen]
+    everyone, space = observations(logs, measure)
+    y, time, tests = everyone if chosen.all() else everyone[chosen], contrast.time[chosen], {}
+    logs = logs if chosen.all() else logs[:, chosen]
+    how: dict[str, Any] = {"space": space, "invalid": "omit"}
+    draws: dict[str, Any] = {"permutations": contrast.permutations, "seed": contrast.seed}
+    if "scans" in contrast.effects:
+        tests["scans"] = manifold.cramer_test(y, group, subject, **draws, **how)
+    if set(contrast.effects) - {"scans"}:
+        compared = manifold.compare_groups(
+            y, subject, time, group, contrast.covariates, **draws, **how
+        )
+        tests |= compared._asdict()
+    seen = np.logical_or.reduceat(~np.isnan(logs[0]), np.unique(subject, return_index=True)[1])
     found = {}
-    for measure in contrast.measures:
-        everyone, space = observations(logs, measure)
-        y, tests = everyone if chosen.all() else everyone[chosen], {}
-        how: dict[str, Any] = {"space": space, "invalid": "omit"}
-        draws: dict[str, Any] = {"permutations": contrast.permutations, "seed": contrast.seed}
-        if "scans" in contrast.effects:
-            tests["scans"] = manifold.cramer_test(y, group, subject, **draws, **how)
-        if set(contrast.effects) - {"scans"}:
-            tests |= manifold.compare_groups(
-                y, subject, contrast.time[chosen], group, contrast.covariates, **draws, **how
-            )._asdict()
-        if "pace" in contrast.effects:
-            own = manifold.subject_effects(everyone, contrast.subject, contrast.time, **how)
-            found[f"{measure}_paces"] = _mean_paces(own, contrast)
-        for effect in contrast.effects:
-            kept = ("z", "p", "maxima", "difference") if effect in SIGNED else ("z", "p", "maxima")
-            found |= {f"{measure}_{effect}_{q}": getattr(tests[effect], q) for q in kept}
+    for effect in contrast.effects:
+        test = tests[effect]
+        own = {"z": test.z, "p": test.p, "maxima": test.maxima, "incomplete": ~seen.all(axis=0)}
+        if effect in SIGNED:
+            own["difference"] = np.asarray(test.difference)
+        if measure == "tensor":
+            own["change"] = _change(effect, test, logs, group, subject, time)
+        elif effect != "scans":
+            own["t"] = np.sign(np.ravel(np.asarray(test.difference))) * np.sqrt(test.statistic)
+        found[effect] = own
+    if "pace" in contrast.effects:
+        lines = manifold.subject_effects(everyone, contrast.subject, contrast.time, **how)
+        found["pace"]["means"] = _mean_paces(lines, contrast)
     return found
 
 
-def compare_chunk(store: Store, chunk: tuple[int, int], contrast: Contrast) -> Arrays:
-    return run_tests(store.read(chunk), contrast)
-
-
-def conclude(chunks: Sequence[Arrays], measure: str, effect: str) -> dict[str, np.ndarray]:
-    """One test over all chunks, with its corrected p-values."""
-    name = f"{measure}_{effect}"
-    z, p = joined(chunks, f"{name}_z"), joined(chunks, f"{name}_p")
-    maxima = np.fmax.reduce([np.array(chunk[f"{name}_maxima"]) for chunk in chunks])
-    test = {"z": z, "p": p, "p_fdr": manifold.fdr(p), "p_fwe": manifold.family_wise(z, maxima)}
-    if effect in SIGNED:
-        return test | {"difference": joined(chunks, f"{name}_difference")}
-    return test | {"difference": np.full(len(z), np.nan, np.float32)}
+def _change(
+    effect: str,
+    test: manifold.PermutationTest,
+    logs: np.ndarray,
+    group: np.ndarray,
+    subject: np.ndarray,
+    time: np.ndarray,
+) -> np.ndarray:
+    """The difference that a test looks at, as 100 times a packed logarithm."""
+    if effect == "scans":
+        first, second = (np.ma.masked_invalid(logs[:, own]).mean(axis=1) for own in (~group, group))
+        return 100 * (second - first).filled(np.nan)
+    difference = np.asarray(test.difference)
+    if effect == "shift":
+        return 100 * packed_from(difference)
+    slopes = slopes_of(logs, subject, time, "tensor")
+    pooled = (slopes.values * slopes.spread).sum(axis=2) / (slopes.spread.sum(axis=1) + 1e-30)
+    return packed_from(pooled.T) * (difference if effect == "pace" else -difference)
 
 
 def _mean_paces(own: manifold.SubjectEffects, contrast: Contrast) -> np.ndarray:

@@ -10,10 +10,13 @@ import pandas as pd
 from decursus.base.errors import InputError, check_choice
 from decursus.base.files import StrPath
 from decursus.base.notes import Note
+from decursus.cohort.columns import as_names
 from decursus.cohort.io.tables import Source
 from decursus.imaging.analysis import models
 from decursus.imaging.analysis.frames import within_subject_only
 from decursus.imaging.analysis.models import MEASURES, MODELS, Design
+from decursus.imaging.analysis.occasions import Occasions, in_step, read_occasions, varying
+from decursus.imaging.analysis.rates import rates_table
 from decursus.imaging.analysis.store import Store
 from decursus.imaging.analysis.study import Preparation, check_study, fill_store
 from decursus.imaging.io.tensors import FAULTS, holds_tensors
@@ -45,10 +48,11 @@ def fit(
     Args:
         scans: What `read_scans` returns or takes, such as the folder that `register` wrote.
         convention: Of the files, where their headers do not say.
-        mask: On the files' grid. By default that of `register`, or else every voxel.
+        mask: In the files' space. By default that of `register`, or else every voxel.
         model: `"nonlinear"` or `"linear"` mixed effects, or `"mglm"`.
         measure: The whole `"tensor"`, or only its determinant, `"det"`.
-        covariates: Columns that the linear model and the MGLM take beside time.
+        covariates: Columns that the linear model and the MGLM take beside time. The nonlinear one
+            takes those that change between visits, such as the scanner.
         smooth: The FWHM in mm of a Gaussian that smooths the matrix logarithms inside the mask.
         shrinkage: False gives the published estimators.
         head_size: Keep the affine stage of warps. By default each subject's is divided out.
@@ -62,12 +66,10 @@ def fit(
     check_choice("frame", frame, FRAMES)
     if not 0 <= smooth < math.inf or (chunk is not None and chunk < 1):
         raise InputError("smooth must be 0 mm or more, and chunk 1 voxel or more.")
-    if covariates and model == "nonlinear":
-        raise InputError(
-            "The nonlinear model takes no covariates. Give them to compare, or fit the linear one."
-        )
-    others = read_covariates(scans, covariates)
-    x = np.column_stack([scans.table["time"], others.to_numpy(float)])
+    scans.check_several()
+    others, removed = read_covariates(scans, covariates), _removed(scans, covariates, model)
+    occasions = read_occasions(scans, removed)
+    x = np.column_stack([scans.table["time"], *([others] if model != "nonlinear" else [])])
     design = Design(model, measure, shrinkage, scans.subject, x)
     if mask is None and scans.registration:
         mask = scans.registration.path("mask")
@@ -84,28 +86,33 @@ def fit(
     how = Preparation(float(smooth), head_size)
     settings = {"model": model, "measure": measure, "shrinkage": shrinkage, **how._asdict()}
     about = scans.describe() | {"covariates": list(others), "of_tensors": holds_tensors(first)}
+    about |= {"occasions": removed, "convention": convention, "head": study.head(how)}
     with target.workspace(executor) as work:
         store, checks, sample = fill_store(study, how, work, chunk)
         if frame == "auto":
             frame = "within" if within_subject_only(sample, scans) else "total"
         about["frame"] = frame
         record = {
-            "key": key_of(store.folder.name, design, scans.ids, about),
+            "key": key_of(store.folder.name, design, occasions, scans.ids, about),
             "settings": settings,
             **about,
-            "notes": [*scans.notes, *_notes(checks, frame)],
+            "notes": [*scans.notes, *study.notes, *fault_notes(checks), *_notes(occasions, frame)],
             "store": store.folder.name,
             "earlier": target.link(scans.registration),
+            "space": scans.registration and scans.registration.space,
             "listed": scans.fingerprint,
         }
         if finished := target.refresh(record, scans=scans.table):
             return finished
-        chunks = work.run("Fitting", models.fit_chunk, [(store, c, design) for c in store.chunks()])
-        people = [None, *zip(range(len(scans.ids)), scans.stems, scans.ids, strict=True)]
-        calls = [(store.mask, chunks, person, settings | about) for person in people]
-        maps = work.run("Writing maps", models.write_maps, calls)
+        calls = [(store, each, design, occasions) for each in store.chunks()]
+        chunks, about = work.run("Fitting", models.fit_chunk, calls), settings | about
+        maps = work.run("Writing maps", models.population_maps, [(store.mask, chunks, about)])
+        people = zip(range(len(scans.ids)), scans.stems, scans.ids, strict=True)
+        each_one = [(store.mask, chunks, person, about) for person in people]
+        maps += work.run("Writing maps", models.subject_maps, each_one)
+        tables = {"rates": rates_table(scans, chunks)} if "rate" in chunks[0] else {}
     record |= {name: int(maps[0][name]) for name in ("voxels", "changing", "unconverged")}
-    return target.publish(record, maps, scans=scans.table, checks=checks)
+    return target.publish(record, maps, scans=scans.table, checks=checks, **tables)
 
 
 def store_of(fitted: Results) -> Store:
@@ -113,7 +120,32 @@ def store_of(fitted: Results) -> Store:
     return Store(fitted.folder.resolve() / WORK / fitted.record["store"], fitted.grid)
 
 
-def _notes(checks: pd.DataFrame, frame: str) -> list[Note]:
+def scans_of(fitted: Results) -> Scans:
+    """The fit's list, to which the user may have added columns."""
+    scans = read_scans(fitted.folder / "scans.csv", trust=["path"])
+    if scans.fingerprint != fitted.record["listed"]:
+        raise InputError(
+            f"The subjects, times or paths in {scans.source} have changed since the fit. "
+            "Make changes in your own list of scans, and fit again."
+        )
+    return scans
+
+
+def _removed(scans: Scans, covariates: Sequence[str], model: str) -> list[str]:
+    """The covariates whose effects are taken out of the scans before rates are measured."""
+    changing = varying(scans, names := as_names(covariates))
+    if model != "nonlinear":  # a column of numbers may be group × time, which rates must keep
+        tables = {name: read_covariates(scans, [name]) for name in changing}
+        return [name for name, x in tables.items() if name not in x and not in_step(scans, x)]
+    if constant := [name for name in names if name not in changing]:
+        raise InputError(
+            f"The nonlinear model takes only covariates that change between visits, and "
+            f"{constant[0]!r} does not. Give it to compare, or fit the linear model."
+        )
+    return changing
+
+
+def fault_notes(checks: pd.DataFrame) -> list[Note]:
     notes = []
     for fault in FAULTS:
         if (counts := checks[fault]).any():
@@ -124,6 +156,19 @@ def _notes(checks: pd.DataFrame, frame: str) -> list[Note]:
                     t"scan(s), most of them ({counts.max():,}) in {worst}."
                 )
             )
+    return notes
+
+
+def _notes(occasions: Occasions | None, frame: str) -> list[Note]:
+    notes = []
+    if occasions and occasions.shares_slope:
+        notes.append(
+            Note(
+                t"Too few subjects have three scans to show the effect of "
+                t"{', '.join(occasions.names):public} by themselves. So it is taken from how their "
+                t"change differs from the others', and a true difference in rate goes with it."
+            )
+        )
     if frame == "within":
         notes.append(
             Note(

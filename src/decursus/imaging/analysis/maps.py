@@ -23,6 +23,10 @@ class Mask:
     def voxels(self) -> np.ndarray:
         return open_array(self.path)
 
+    @property
+    def inside(self) -> np.ndarray:
+        return self.spread(np.ones(len(self.voxels), bool), False)
+
     def spread(self, values: np.ndarray, fill: float = np.nan) -> np.ndarray:
         """From (voxels,) or (components, voxels) to the grid, with any components last."""
         full = np.full((*values.shape[:-1], np.prod(self.grid.shape)), fill, values.dtype)

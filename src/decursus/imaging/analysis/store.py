@@ -84,6 +84,23 @@ class Store:
         )
 
 
+def coordinates(logs: np.ndarray, measure: str) -> np.ndarray:
+    """(scans, voxels, dim): log det, or orthonormal coordinates of the logarithms."""
+    if measure == "det":
+        return matrices.trace(logs)[..., None]
+    return np.moveaxis(logs, 0, -1) * _lengths(logs)
+
+
+def packed_from(values: np.ndarray) -> np.ndarray:
+    """From such coordinates (voxels, dim) back to (entries, voxels)."""
+    return (values / _lengths(values.T)).T
+
+
+def _lengths(packed: np.ndarray) -> np.ndarray:
+    """An entry off the diagonal stands for two."""
+    return np.where(np.arange(len(packed)) < size(packed), 1, np.sqrt(2)).astype(np.float32)
+
+
 def observations(logs: np.ndarray, measure: str) -> tuple[np.ndarray, Space]:
     """What the models take, and its space. Positive numbers are the line of their logarithms."""
     if measure == "det":

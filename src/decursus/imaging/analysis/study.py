@@ -1,24 +1,27 @@
 """Warps or tensors in a common space: checked, and then streamed into the store."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import ndimage
-from scipy.linalg import polar
+from scipy.linalg import expm, logm, polar
 
 from decursus.base.errors import InputError
 from decursus.base.files import StrPath
+from decursus.base.notes import Note
+from decursus.cohort.visits.subjects import named
 from decursus.imaging.analysis.maps import Mask
 from decursus.imaging.analysis.store import Store
 from decursus.imaging.core import matrices
 from decursus.imaging.core.fields import Warp
 from decursus.imaging.core.grids import FWHM_PER_SD
 from decursus.imaging.io import tensors
+from decursus.imaging.io.itk import affine_beside, open_field, read_affine
 from decursus.imaging.io.nifti import Nifti, open_nifti, read_mask
-from decursus.imaging.io.warps import check_direction, load_warp, read_itk_affine, warp_convention
+from decursus.imaging.io.warps import check_direction, load_warp, warp_convention
 from decursus.imaging.runtime.keys import key_of
 from decursus.imaging.runtime.tasks import Outputs, Workspace
 from decursus.imaging.scans.listing import Scans
@@ -48,6 +51,15 @@ class Study(NamedTuple):
     scans: Scans
     inputs: Sequence[Input]
     mask: np.ndarray
+    notes: list[Note]
+    centred: bool  # the warps are those of `register`, which centres each subject's visits
+
+    def head(self, how: Preparation) -> str:
+        """Which stretch a subject's scans lose: none, their first one's, or their mean.
+
+        If they are centred, the mean is the head's, and the rest is change of the whole brain.
+        """
+        return "kept" if how.head_size else "mean" if self.centred else "first"
 
 
 class Filled(NamedTuple):
@@ -59,16 +71,17 @@ class Filled(NamedTuple):
 
 
 def check_study(scans: Scans, convention: str | None, mask: StrPath | None) -> Study:
-    files = [open_nifti(path) for path in scans.table["path"]]
-    first, inputs = files[0], []
-    for file, affine in zip(files, scans.table.get("affine", [""] * len(files)), strict=True):
+    files = [open_field(path) for path in scans.table["path"]]
+    _refuse_strangers(scans)
+    first, inputs, (affines, notes) = files[0], [], _affine_stages(scans, files)
+    for file, affine in zip(files, affines, strict=True):
         if file.components == 1:
             raise InputError(
                 f"{file.path} is a plain image, not a warp or tensors. Run brain register first."
             )
         if tensors.holds_tensors(file) != tensors.holds_tensors(first):
             raise InputError(f"Of {first.path} and {file.path}, only one holds tensors.")
-        for path in filter(None, () if scans.trusts_paths else (file.path, affine)):
+        for path in filter(None, () if scans.trusts_paths else (str(file.path), affine)):
             check_direction(Path(path))
         first.check_grid(file)
         resolve = tensors.tensor_convention if tensors.holds_tensors(file) else warp_convention
@@ -76,21 +89,53 @@ def check_study(scans: Scans, convention: str | None, mask: StrPath | None) -> S
         if affine and resolved != "ants":
             raise InputError(f"The column 'affine' is for warps of ANTs, and {file.path} is none.")
         file.check_complete()
-        stage = read_itk_affine(affine, file.grid.ndim) if affine else None
+        stage = read_affine(affine, file.grid.ndim) if affine else None
         inputs.append(Input(file, resolved, stage))
     inside = np.ones(first.grid.shape, bool) if mask is None else read_mask(mask, first)
-    return Study(scans, inputs, inside)
+    if mask is not None and not open_nifti(mask).on_grid_of(first):
+        notes.append(Note(t"The mask is on another grid than the input, and is resampled."))
+    return Study(scans, inputs, inside, notes, scans.registration is not None)
+
+
+def _affine_stages(scans: Scans, files: Sequence[Nifti]) -> tuple[list[str], list[Note]]:
+    """Those of the column, or else those beside the warps. They hold change of the whole head."""
+    if "affine" in scans.table:
+        return scans.table["affine"].tolist(), []
+    found = pd.Series([str(affine_beside(file.path) or "") for file in files])
+    partly = (found != "").groupby(scans.table["subject"]).nunique() > 1
+    if partly.any():
+        raise InputError(
+            f"Only some warps of {named(partly.index[partly])} have their affine file beside them, "
+            "so head size would look like change. Add the others, or give a column 'affine'."
+        )
+    count = 0 if scans.registration else (found != "").sum()
+    note = Note(t"Applied the affine files that lie beside {count:,} warp(s).")
+    return found.tolist(), [note] if count else []
+
+
+def _refuse_strangers(scans: Scans) -> None:
+    if scans.registration is None or scans.trusts_paths:
+        return
+    checks = scans.registration.table("checks")
+    listed = [Path(path).name.removesuffix("_warp.nii.gz") for path in scans.table["path"]]
+    strangers = checks[(checks.get("suspect") == "stranger") & checks["name"].isin(listed)]
+    if len(strangers):
+        raise InputError(
+            f"Scans of {named(strangers['subject'].unique())} do not look like the same subject's "
+            f"others, and may be of another person. See the report in {scans.registration.folder}. "
+            "Correct the list and register again, or go on with trust='path' (--trust)."
+        )
 
 
 def fill_store(study: Study, how: Preparation, work: Workspace, width: int | None) -> Filled:
     """The store for exactly these files and settings, with what it still lacked."""
-    scans, inputs, mask = study
+    (scans, inputs, mask, *_), head = study, study.head(how)
     digests = work.map("Checking files", Nifti.digest, [(each.file,) for each in inputs])
     readings, grid = [(each.convention, each.affine) for each in inputs], inputs[0].file.grid
     key = key_of(digests, readings, scans.rows, grid.affine, np.packbits(mask), how, width)
-    store = Store(work.folder / key, grid)
+    store = Store(work.folder / (key_of(key, head) if head == "mean" else key), grid)
     store.create(len(inputs), mask, width)
-    calls = [(store, rows, [inputs[row] for row in rows], how) for rows in scans.rows]
+    calls = [(store, rows, [inputs[row] for row in rows], how.smooth, head) for rows in scans.rows]
     done = Workspace(store.folder, work.executor).run("Reading", _read_subject, calls)
     faults, sizes, sample = (np.concatenate([each[name] for each in done]) for name in _FOUND)
     off = np.abs(sizes - np.median(sizes))
@@ -106,30 +151,45 @@ def fill_store(study: Study, how: Preparation, work: Workspace, width: int | Non
 
 
 def _read_subject(
-    store: Store, rows: Sequence[int], inputs: Sequence[Input], how: Preparation
+    store: Store, rows: Sequence[int], inputs: Sequence[Input], fwhm: float, head: str
 ) -> Outputs:
-    voxels, head, found = store.mask.voxels, None, []
-    inside = store.mask.spread(np.ones(len(voxels), bool), False)
-    sampled = np.unique(np.linspace(0, len(voxels) - 1, SAMPLE, dtype=int))
-    for row, (file, convention, affine) in zip(rows, inputs, strict=True):
-        if tensors.holds_tensors(file):
-            packed = tensors.load_tensors(file, convention, inside, voxels)
-            logs, faults = tensors.from_tensors(packed)
-        else:
-            warp = load_warp(file, convention, affine=affine, mask=inside)
-            # Every visit loses the first one's stretch, so change of the whole head stays in.
-            rotation, stretch = polar(warp.affine_part())
-            head = stretch if head is None else head
-            undo = np.eye(len(head)) if how.head_size else np.linalg.solve(head, rotation.T)
-            undo *= np.sign(np.linalg.det(undo))  # a mirrored scan stays folded
-            logs, faults = _log_stretches(warp, undo, voxels)
-        _refuse_mostly_wrong(file, convention, faults)
-        logs[:, faults.any(axis=0)] = np.nan
-        size = np.nanmean(matrices.trace(logs)) / file.grid.ndim
-        logs = smooth(logs, store.mask, how.smooth) if how.smooth else logs
+    sampled = np.unique(np.linspace(0, len(store.mask.voxels) - 1, SAMPLE, dtype=int))
+    found = []
+    for row, (logs, faults) in zip(
+        rows, subject_logs(inputs, store.mask.inside, head), strict=True
+    ):
+        size = np.nanmean(matrices.trace(logs)) / store.grid.ndim
+        logs = smooth(logs, store.mask, fwhm) if fwhm else logs
         store.write(row, logs)
         found.append((faults.sum(axis=1), size, logs[:, sampled]))
     return dict(zip(_FOUND, zip(*found, strict=True), strict=True))
+
+
+def subject_logs(
+    inputs: Sequence[Input], mask: np.ndarray, head: str
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each of a subject's scans, the logarithms in the mask, and the faults left out."""
+    voxels, common = np.flatnonzero(mask.ravel("F")), None
+
+    def read(each: Input) -> Warp:
+        return load_warp(each.file, each.convention, affine=each.affine, mask=mask)
+
+    if head == "mean":
+        common = expm(np.mean([logm(polar(read(x).affine_part())[1]).real for x in inputs], axis=0))
+    for each in inputs:
+        if tensors.holds_tensors(each.file):
+            packed = tensors.load_tensors(each.file, each.convention, mask, voxels)
+            logs, faults = tensors.from_tensors(packed)
+        else:
+            # Every visit loses the same stretch, so change of the whole head stays in.
+            rotation, stretch = polar((warp := read(each)).affine_part())
+            common = stretch if common is None else common
+            undo = np.eye(len(common)) if head == "kept" else np.linalg.solve(common, rotation.T)
+            undo *= np.sign(np.linalg.det(undo))  # a mirrored scan stays folded
+            logs, faults = _log_stretches(warp, undo, voxels)
+        _refuse_mostly_wrong(each.file, each.convention, faults)
+        logs[:, faults.any(axis=0)] = np.nan
+        yield logs, faults
 
 
 def _log_stretches(warp: Warp, undo: np.ndarray, voxels: np.ndarray) -> list[np.ndarray]:

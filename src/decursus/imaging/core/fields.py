@@ -18,6 +18,10 @@ class Warp:
     grid: Grid
     displacement: np.ndarray  # (*grid.shape, ndim); NaN where unknown
 
+    @classmethod
+    def identity(cls, grid: Grid) -> Warp:
+        return cls(grid, np.zeros((*grid.shape, grid.ndim), np.float32))
+
     def positions(self) -> np.ndarray:
         return self.grid.points() + self.displacement
 

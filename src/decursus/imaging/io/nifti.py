@@ -1,4 +1,4 @@
-"""NIfTI files to arrays and back. Every failure names the file."""
+"""NIfTI and FreeSurfer's files to arrays and back. Every failure names the file."""
 
 import hashlib
 import json
@@ -15,7 +15,9 @@ from isal import igzip
 from isal.isal_zlib import error as IsalError
 from nibabel.arrayproxy import ArrayProxy
 from nibabel.filebasedimages import ImageFileError
+from nibabel.freesurfer.mghformat import MGHError
 from nibabel.spatialimages import HeaderDataError
+from nibabel.wrapstruct import WrapStructError
 
 from decursus.base.errors import InputError
 from decursus.base.files import StrPath, existing_file
@@ -24,11 +26,13 @@ from decursus.imaging.core.grids import Grid
 MAX_VALUES = 2**31  # 8 GB in single precision, so a header that says more is damaged
 LARGEST = 1e30  # tools write 3.4e38 and its like for no value
 MOST_SKEW = 1e4  # the condition number beyond which voxel axes are as good as dependent
+_ZIPPED, _MGH = (".gz", ".mgz"), (".mgz", ".mgh")
 _MM_IN = {1: 1e3, 2: 1.0, 3: 1e-3}  # by the three lowest bits of xyzt_units
 WIDEST_METRES = 5  # no scanner sees more, so a wider image has millimetres under the wrong label
 FORMS_AGREE = 2e-3  # above the rounding of a quaternion near a half turn, in single precision
 _DAMAGE: tuple  # isal's stubs declare its error as an instance
 _DAMAGE = (OSError, EOFError, ValueError, zlib.error, IsalError, ImageFileError, HeaderDataError)
+_DAMAGE += (MGHError, WrapStructError, KeyError, TypeError)  # what a damaged .mgz raises
 
 type Files = dict[str, nib.Nifti1Image | str]  # images and text, by the name of their file
 
@@ -53,12 +57,12 @@ class Nifti:
 
     def read(self) -> np.ndarray:
         """The values in float32, with the grid's axes and then one of components, if any."""
-        opener = igzip.open if self.path.suffix.lower() == ".gz" else open
+        opener = igzip.open if self.path.suffix.lower() in _ZIPPED else open
         with _naming(self.path), opener(self.path, "rb") as file:
             proxy = ArrayProxy(file, (self.shape, *self.layout), mmap=False)
             with np.errstate(over="ignore"):
                 values = np.asarray(proxy, np.float32)
-            file.read(1)  # gzip compares its checksum only at the end
+            file.read()  # gzip compares its checksum only at the end
         components = (self.components,) if self.components > 1 else ()
         return values.reshape(self.grid.shape + components, order="F")
 
@@ -71,16 +75,19 @@ class Nifti:
         length = self.layout[1] + self.layout[0].itemsize * math.prod(self.shape)
         with self.path.open("rb") as file:
             size = file.seek(-4, 2) + 4
-            if self.path.suffix.lower() == ".gz":
+            if self.path.suffix.lower() in _ZIPPED:
                 size, length = int.from_bytes(file.read(), "little"), length % 2**32
         if size != length:
             self.read()
 
-    def check_grid(self, other: Nifti) -> None:
+    def on_grid_of(self, other: Nifti) -> bool:
         # A mask that was drawn on an image often keeps its numbers and loses its unit.
         alike = self.grid.scaled((other.unit or 1) / (self.unit or 1))
         unstated = None in (self.unit, other.unit)
-        if not (self.grid.matches(other.grid) or (unstated and alike.matches(other.grid))):
+        return self.grid.matches(other.grid) or (unstated and alike.matches(other.grid))
+
+    def check_grid(self, other: Nifti) -> None:
+        if not self.on_grid_of(other):
             raise InputError(
                 f"{self.path} ({self.grid}) and {other.path} ({other.grid}) are on different "
                 "grids. Bring them into one space and onto one grid."
@@ -115,10 +122,14 @@ class Nifti:
 def open_nifti(path: StrPath) -> Nifti:
     """Read and check a header."""
     file = existing_file(path).absolute()
-    if not file.name.lower().endswith((".nii", ".nii.gz")):
-        raise InputError(f"{file} is not a .nii or .nii.gz file. Convert it to NIfTI.")
+    if not file.name.lower().endswith((".nii", ".nii.gz", *_MGH)):
+        raise InputError(f"{file} is not a .nii, .nii.gz or .mgz file. Convert it to NIfTI.")
     with _naming(file):
         image = nib.load(file)
+        if isinstance(
+            image, nib.MGHImage
+        ):  # the same voxels, under the header that NIfTI would have
+            image = nib.Nifti1Image(image.dataobj, image.affine)
     if not isinstance(image, nib.Nifti1Image) or image.get_data_dtype().kind not in "iuf":
         raise InputError(f"{file} is not an image of real numbers.")
     header, shape = image.header, tuple(map(int, image.shape))
@@ -169,21 +180,34 @@ def _qform(header: nib.Nifti1Header, grid: Grid) -> Grid | None:
     return None
 
 
-def read_volume(file: Nifti, *, on: Nifti | None = None) -> np.ndarray:
-    """An image with one value a voxel, with NaN as 0. It must be on the grid of `on`."""
+def read_volume(file: Nifti, *, on: Nifti | None = None, order: int = 1) -> np.ndarray:
+    """An image with one value a voxel, with NaN as 0. It is resampled to the grid of `on`."""
     if file.components != 1:
         raise InputError(f"{file.path} has the shape {file.shape}. It should be a single volume.")
-    if on is not None:
-        file.check_grid(on)
     values = file.read()
     drop_absurd(file, values[..., None], LARGEST, None)
-    return np.nan_to_num(values)
+    values = np.nan_to_num(values)
+    if on is None or file.on_grid_of(on):
+        return values
+    if file.grid.ndim != on.grid.ndim:
+        raise InputError(f"Of {file.path} and {on.path}, one is 2-D and one 3-D.")
+    file.check_forms()
+    found = file.grid.sample(values, on.grid.points(), order=order, mode="grid-constant")
+    if values.any() and not found.any():
+        raise InputError(
+            f"{file.path} ({file.grid}) misses {on.path} ({on.grid}), so it is in another space. "
+            "Bring it into that of the study, or register the study to its template (--template)."
+        )
+    return found
 
 
 def read_mask(path: StrPath, on: Nifti) -> np.ndarray:
     """The voxels of a binary mask, or those above one half of a map of probabilities."""
-    mask = read_volume(open_nifti(path), on=on) > 0.5
-    if not mask.any():
+    file = open_nifti(path)
+    values = read_volume(file, on=on)
+    if not file.on_grid_of(on) and values.max() > 1:  # between 0 and 255, most would pass a half
+        values = read_volume(file, on=on, order=0)
+    if not (mask := values > 0.5).any():
         raise InputError(f"The mask {path} is empty. Give one that is 1 inside and 0 outside.")
     return mask
 

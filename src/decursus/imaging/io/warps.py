@@ -7,12 +7,12 @@ import nibabel as nib
 import numpy as np
 from nibabel.affines import from_matvec
 from scipy import ndimage
-from scipy.io import loadmat
 
 from decursus.base.errors import InputError, unknown
 from decursus.base.files import StrPath
 from decursus.imaging.core.fields import Warp
 from decursus.imaging.core.grids import Grid
+from decursus.imaging.io.itk import LPS, VECTOR, open_field, read_affine
 from decursus.imaging.io.nifti import Nifti, drop_absurd, open_nifti, read_mask, to_image
 
 # FSL and MRtrix do not record whether a file holds displacements or positions.
@@ -28,8 +28,7 @@ MOST_BACKGROUND = (
     0.9  # of the grid. An island much smaller than a brain is a change in the identity
 )
 JUMP = 0.8  # a field that fades to zero is at most about half as large at its rim as further in
-_RAS_VECTOR, _VECTOR, _FNIRT_FIELD, _FNIRT_COEFFICIENTS = 1006, 1007, 2006, (2007, 2008, 2009)
-_LPS = np.array([-1, -1, 1], np.float32)
+_RAS_VECTOR, _FNIRT_FIELD, _FNIRT_COEFFICIENTS = 1006, 2006, (2007, 2008, 2009)
 # Of SPM's tools only Deformations sets an intent. The others leave just a description.
 _SPM_FIELD, _SPM_FLOW = "(Inverse )?Deformation", "Flow Field|Velocity"
 # The names of files that point from the subject into the template, and those of their inverses.
@@ -39,6 +38,8 @@ _INVERSES = {
     r"TemplateToSubject1GenericAffine": "SubjectToTemplate0GenericAffine",
     r"TemplateToSubject0Warp": "SubjectToTemplate1Warp",
     r"GroupTemplateToSubjectWarp": "SubjectToGroupTemplateWarp",
+    r"InverseComposite": "Composite",
+    r"_from-(?!T1w)([^_]+)_to-T1w_": r"_from-T1w_to-\1_",
     r"^iy_": "y_",
 }
 
@@ -60,11 +61,11 @@ def read_warp(
             rigid motion, so tensors and determinants do not need it.
         mask: Absurd values outside this mask count as unknown, and not as an error.
     """
-    file = open_nifti(path)
+    file = open_field(path)
     return load_warp(
         file,
         warp_convention(file, convention),
-        affine=None if affine is None else read_itk_affine(affine, file.grid.ndim),
+        affine=None if affine is None else read_affine(affine, file.grid.ndim),
         source=None if source is None else open_nifti(source).grid,
         mask=None if mask is None else read_mask(mask, file),
     )
@@ -90,7 +91,7 @@ def warp_convention(file: Nifti, given: str | None) -> str:
     marked = marked or ("fsl" if file.intent == _FNIRT_FIELD else None)
     if given and marked and not given.startswith(marked):
         raise InputError(f"The header of {file.path} says that it is {marked!r}, not {given!r}.")
-    like_ants = len(file.shape) == 5 and file.intent in {_RAS_VECTOR, _VECTOR}
+    like_ants = len(file.shape) == 5 and file.intent in {_RAS_VECTOR, VECTOR}
     like_spm = len(file.shape) == 5 and re.match(_SPM_FIELD, file.description)
     likely = "ants" if like_ants and not file.intent_name else "spm" if like_spm else None
     convention = given or marked or likely
@@ -162,24 +163,9 @@ def load_warp(
     return warps[best] if affine is None else warps[best].then(affine)
 
 
-def read_itk_affine(path: StrPath, n: int) -> np.ndarray:
-    """An affine stage of ANTs, from the fixed to the moving world in RAS."""
-    try:
-        with Path(path).expanduser().open("rb") as file:
-            entries = loadmat(file)
-        centre = entries.pop("fixed").reshape(n)
-        (numbers,) = (value.reshape(n + 1, n) for value in entries.values())
-    except Exception as error:  # SciPy has no one error for a file that is not MATLAB's
-        raise InputError(
-            f"{path} cannot be read as a {n}-D GenericAffine.mat of ANTs ({error})."
-        ) from error
-    linear, flip = numbers[:n].astype(float), np.diag([*_LPS[:n], 1])
-    return flip @ from_matvec(linear, numbers[n] + centre - linear @ centre) @ flip
-
-
 def warp_image(warp: Warp) -> nib.Nifti1Image:
     """A warp as ANTs and ITK store it."""
-    return to_image(warp.displacement * _LPS[: warp.grid.ndim], warp.grid, "vector")
+    return to_image(warp.displacement * LPS[: warp.grid.ndim], warp.grid, "vector")
 
 
 def radiological(grid: Grid) -> np.ndarray:
@@ -195,7 +181,7 @@ def _interpret(values: np.ndarray, file: Nifti, reading: str, source: Grid) -> W
     absolute = reading in _POSITIONS or (reading == "niftyreg" and file.intent_p1 == 0)
     linear, position = np.eye(n), np.zeros_like(grid.matrix) if absolute else grid.matrix
     if reading == "ants" and file.intent != _RAS_VECTOR:
-        linear = np.diag(_LPS[:n])
+        linear = np.diag(LPS[:n])
     if reading.startswith("fsl"):
         to_world = source.matrix @ np.linalg.inv(_scaled_voxels(source))
         linear = to_world[:-1, :-1]

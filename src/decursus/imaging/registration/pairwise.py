@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 from nibabel.affines import from_matvec
+from scipy import ndimage
 
 from decursus.base.extras import require
 from decursus.imaging.core.fields import Warp
@@ -18,6 +19,7 @@ type Motion = Literal["Rigid", "Affine"]
 LINEAR_VOXELS = 60_000  # more than this add time, and no precision that matters
 LINEAR_ITERATIONS, LINEAR_TOLERANCE = 30, 1e-4  # rough, since the nonlinear stage follows
 FEWEST_ACROSS = 12  # voxels. A coarser image has too little to register
+ROUGH_VOXELS = 4000  # at least, for a first match that a finer one follows
 RADIUS = 3  # of the window of local correlation, in voxels
 SMOOTHING = 1 / 33  # the SD of the kernel that smooths each step, over the grid's length
 LEAST_SMOOTHING = 1.5  # in voxels, since a narrower kernel lets noise through
@@ -29,29 +31,38 @@ INVERSION = (20, 1e-3)  # the iterations and tolerance that DIPY's own SyN inver
 
 
 def register_linear(
-    fixed: np.ndarray, moving: np.ndarray, grid: Grid, motion: Motion, *, rough: bool = False
+    fixed: np.ndarray,
+    moving: np.ndarray,
+    grid: Grid,
+    motion: Motion,
+    *,
+    rough: bool = False,
+    mask: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The matrix from the fixed world to the moving one, by mutual information."""
+    """The matrix from the fixed world to the moving one, by mutual information inside any mask."""
     transform = getattr(_dipy("transforms"), f"{motion}Transform{grid.ndim}D")
     finest = math.ceil((fixed.size / LINEAR_VOXELS) ** (1 / grid.ndim))
-    coarse = [finest * k for k in (4, 2) if rough and min(grid.shape) >= FEWEST_ACROSS * finest * k]
-    factors = coarse or [finest]
+    # A rough match takes the coarsest image that still shows a head.
+    factor = max(int((fixed.size / ROUGH_VOXELS) ** (1 / grid.ndim)), 1) if rough else finest
     # Turning about the middle of the head keeps rotation and translation apart.
     centre = from_matvec(np.eye(grid.ndim), grid.corners().mean(axis=0))
     # In units of the head's radius, the optimiser's parameters are all of one size.
     centre[:-1, :-1] *= np.ptp(grid.corners(), axis=0).mean() / 4
-    matrix = np.linalg.solve(centre, grid.matrix)
     search = _dipy("imaffine").AffineRegistration(
-        level_iters=[LINEAR_ITERATIONS] * len(factors),
-        factors=factors,
-        sigmas=[factor / 2 for factor in factors],
+        level_iters=[LINEAR_ITERATIONS],
+        factors=[1],
+        sigmas=[0],
         options={"gtol": LINEAR_TOLERANCE, "ftol": LINEAR_TOLERANCE},
         verbosity=0,
     )
-    found = search.optimize(
-        fixed, moving, transform(), None, static_grid2world=matrix, moving_grid2world=matrix
-    )
-    return centre @ found.affine @ np.linalg.inv(centre)
+    # DIPY's own pyramid always ends on every voxel, whatever its factors.
+    some = (slice(None, None, factor),) * grid.ndim
+    pair = (ndimage.gaussian_filter(each, factor / 2)[some] for each in (fixed, moving))
+    matrix = np.linalg.solve(centre, grid.matrix * ([factor] * grid.ndim + [1]))
+    worlds = {"static_grid2world": matrix, "moving_grid2world": matrix}
+    inside = None if mask is None else mask[some].astype(np.int32)
+    found = search.optimize(*pair, transform(), None, static_mask=inside, **worlds).affine
+    return centre @ found @ np.linalg.inv(centre)
 
 
 def register_nonlinear(fixed: np.ndarray, moving: np.ndarray, grid: Grid, levels: int) -> Warp:

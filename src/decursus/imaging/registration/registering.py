@@ -1,7 +1,8 @@
 """From scans to each one's total deformation in the frame of the group."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,16 +10,18 @@ import pandas as pd
 from decursus.base.errors import InputError, check_choice
 from decursus.base.files import StrPath
 from decursus.cohort.io.tables import Source
-from decursus.imaging.core.fields import Warp
-from decursus.imaging.io.nifti import Files, Nifti, open_nifti, to_image, with_sidecar
-from decursus.imaging.io.warps import warp_image
-from decursus.imaging.registration import templates
-from decursus.imaging.registration.ladder import logarithm, pole_ladder
+from decursus.cohort.visits.subjects import named
+from decursus.imaging.io.nifti import Nifti, open_nifti
+from decursus.imaging.registration import likeness, spaces, standard, templates
+from decursus.imaging.registration.joining import with_earlier_visits
 from decursus.imaging.registration.pairwise import FEWEST_ACROSS
-from decursus.imaging.registration.templates import Recipe, build_template, grid_of, placement
+from decursus.imaging.registration.scaling import choose_rescaled, scanner_change
+from decursus.imaging.registration.templates import Recipe, build_template
+from decursus.imaging.registration.totals import Member, write_warps
+from decursus.imaging.registration.visits import Visit, subject_template
 from decursus.imaging.runtime.keys import key_of
 from decursus.imaging.runtime.results import Destination, Results
-from decursus.imaging.runtime.tasks import Arrays, Outputs, Saved
+from decursus.imaging.runtime.tasks import Arrays, Saved, Workspace
 from decursus.imaging.scans.listing import Scans, read_scans
 
 TRANSPORTS = ("composition", "ladder")
@@ -26,72 +29,150 @@ VOXELS_ACROSS = 128  # the field of view, at the default working resolution
 MOST_VOXELS = 2**26  # of a template, whose registration then takes many GB
 MOST_RATIO = 4  # of a field of view to the median one. More is a wrong unit
 
+type Placed = tuple[Arrays, Saved, Sequence[Arrays]]  # the group, its space, and subjects' poses
+
 
 def register(
     scans: Scans | Source,
     output: StrPath,
     *,
+    template: StrPath | None = None,
+    onto: StrPath | Results | None = None,
     voxel_size: float | None = None,
     rounds: int = 2,
     transport: str = "composition",
+    bias_correction: bool = True,
+    scaling: bool = True,
     executor: Executor | None = None,
 ) -> Results:
     """Build subject templates and a group template, and write each scan's total warp.
 
     Args:
         scans: What `read_scans` returns, or takes with its defaults.
+        template: A standard image, such as MNI's, in whose space the warps then lie.
+        onto: The folder of an earlier `register`, whose template and settings these scans take.
         voxel_size: Of the templates, in mm. By default the scans' own, or 1/128 of their field
             of view if that is coarser.
         rounds: How often the group template is refined by nonlinear registration.
         transport: `"composition"`, or the published pole `"ladder"`.
+        bias_correction: Of each subject's template, by N4. Visits are matched to it either way.
+        scaling: Correct the scanner's scaling between visits, where there is a skull to show it.
         executor: Runs the registrations. By default, threads of this process.
     """
     scans = read_scans(scans)
     check_choice("transport", transport, TRANSPORTS)
     if rounds < 1:
         raise InputError(f"rounds must be at least 1, not {rounds}.")
-    files = [open_nifti(path) for path in scans.table["path"]]
-    for file in files:
+    if onto and (template or voxel_size):
+        raise InputError("With onto= (--onto), the template and voxel size are the study's.")
+    settings: dict[str, Any] = {"voxel_size": voxel_size, "rounds": rounds, "transport": transport}
+    settings |= {"bias_correction": bias_correction, "scaling": scaling}
+    if study := Results.open(onto, "register") if onto else None:
+        scans, settings = with_earlier_visits(scans, study), settings | study.record["settings"]
+    scans.check_several()
+    files, masks = [open_nifti(path) for path in scans.table["path"]], _open_masks(scans)
+    given = (
+        [template] if template else [study.path("template"), study.path("mask")] if study else []
+    )
+    fixed = [open_nifti(path) for path in given]
+    opened = [*files, *fixed, *filter(None, masks)]
+    for file in opened:
         file.check_forms()
-    spacing = _working_resolution(files, voxel_size)
-    target = Destination.claim(output, "register", [scans.source, *(file.path for file in files)])
+    spacing = settings["voxel_size"] = _working_resolution(files, opened, settings["voxel_size"])
+    target = Destination.claim(output, "register", [scans.source, *(file.path for file in opened)])
     names = [
         [f"{stem}_scan-{visit + 1}" for visit in range(len(rows))]
         for stem, rows in zip(scans.stems, scans.rows, strict=True)
     ]
     warps = [f"{name}_warp.nii.gz" for own in names for name in own]
-    listed = scans.table.assign(path=warps)
-    settings = {"voxel_size": spacing, "rounds": rounds, "transport": transport}
+    listed = scans.table.drop(columns="affine", errors="ignore").assign(path=warps)
     with target.workspace(executor) as work:
-        digests = work.map("Checking scans", _check, [(file,) for file in files])
-        key = key_of(digests, warps, scans.ids, settings)
-        record = {"key": key, "settings": settings, **scans.describe(), "notes": list(scans.notes)}
+        digests = work.map("Checking scans", _check, list(zip(files, masks, strict=True)))
+        space_digest = "".join(work.map("Checking scans", _check, [(each,) for each in fixed[:1]]))
+        key = key_of(
+            digests, space_digest, warps, scans.ids, scans.table["time"].tolist(), settings
+        )
+        record = {"key": key, "settings": settings, **scans.describe()}
         if finished := target.refresh(record, scans=listed):
             return finished
 
-        visits = [[(files[row], digests[row]) for row in rows] for rows in scans.rows]
-        within, between = Recipe(spacing, "Rigid", 2, 1), Recipe(spacing, "Affine", 3, rounds)
-        subjects = work.run("Subject templates", _subject, [(own, within) for own in visits])
-        group, poses = build_template(subjects, between, work.run)
-        (shared,) = work.run("Template", _write_template, [(group,)])
-        calls = zip(subjects, poses, visits, names, strict=True)
-        totals = work.run(
-            "Total warps", _write_warps, [(group, shared, *each, transport) for each in calls]
+        visits = [[Visit(files[k], masks[k], digests[k]) for k in rows] for rows in scans.rows]
+        calls = [(own, spacing, settings["bias_correction"]) for own in visits]
+        subjects = work.run("Subject templates", subject_template, calls)
+        if study:
+            group, space, poses = _join(subjects, fixed, space_digest, spacing, work)
+        else:
+            recipe = Recipe(spacing, "Affine", 3, rounds)
+            group, space, poses = _found(subjects, fixed, space_digest, recipe, work)
+        rescaled, notes = choose_rescaled(scans, subjects)
+        if not settings["scaling"]:
+            rescaled, notes = [False] * len(subjects), []
+        members = map(Member, subjects, poses, visits, names, rescaled, strict=True)
+        ways = [(group, space, member, settings["transport"]) for member in members]
+        totals = work.run("Total warps", write_warps, ways)
+    checks = _checks(scans, np.concatenate(names), subjects, totals)
+    record["notes"] = [*scans.notes, *likeness.suspicions(checks), *notes]
+    record["standard"] = study.record.get("standard", False) if study else bool(template)
+    record["space"] = study.space if study else key
+    return target.publish(record, [space, *totals], scans=listed, checks=checks)
+
+
+def _found(
+    subjects: list[Saved], fixed: list[Nifti], digest: str, recipe: Recipe, work: Workspace
+) -> Placed:
+    """A template of these subjects, in its own space or in that of a standard image."""
+    group, poses = build_template(subjects, recipe, work.run)
+    if fixed:
+        call = group, fixed[0], digest, recipe.spacing
+        (space,) = work.run("Standard space", spaces.standard_space, [call])
+    else:
+        (space,) = work.run("Template", spaces.own_space, [(group,)])
+    return group, space, poses
+
+
+def _join(
+    subjects: list[Saved], fixed: list[Nifti], digest: str, spacing: float, work: Workspace
+) -> Placed:
+    """The template and space of an earlier study."""
+    (group,) = work.run("Template", standard.read_fixed, [(fixed[0], digest, spacing)])
+    (space,) = work.run("Template", spaces.earlier_space, [(*fixed, digest)])
+    poses = work.run("Joining", standard.register_to, [(group, each) for each in subjects])
+    return group, space, poses
+
+
+def _open_masks(scans: Scans) -> list[Nifti | None]:
+    paths = scans.table.get("mask", pd.Series("", scans.table.index))
+    masked = (paths != "").groupby(scans.table["subject"]).any()
+    if masked.any() and not masked.all():
+        raise InputError(
+            f"Column 'mask' has no file for {named(masked.index[~masked])}. Give a brain mask for "
+            "at least one scan of every subject, or for none."
         )
-    checks = pd.DataFrame({"subject": scans.table["subject"], "name": np.concatenate(names)})
+    return [open_nifti(path) if path else None for path in paths]
+
+
+def _checks(
+    scans: Scans, names: np.ndarray, subjects: Sequence[Arrays], totals: Sequence[Arrays]
+) -> pd.DataFrame:
+    checks = pd.DataFrame({"subject": scans.table["subject"], "name": names})
     for name in ("match", "coverage", "folded"):
         checks[name] = np.concatenate([total[name] for total in totals])
     checks["scan"] = scans.table["path"]
-    return target.publish(record, [shared, *totals], scans=listed, checks=checks)
+    checks["likeness"] = np.concatenate([subject["likeness"] for subject in subjects])
+    checks["scaling"] = np.concatenate([scanner_change(subject) for subject in subjects])
+    return checks.assign(suspect=likeness.verdicts(checks))
 
 
-def _working_resolution(files: Sequence[Nifti], given: float | None) -> float:
-    for file in files:
+def _working_resolution(
+    files: Sequence[Nifti], opened: Sequence[Nifti], given: float | None
+) -> float:
+    """From the scans. Their masks and any template, also `opened`, must be of a like size."""
+    for file in opened:
         if file.grid.ndim != files[0].grid.ndim:
             raise InputError(f"Of {files[0].path} and {file.path}, one is 2-D and one 3-D.")
     own = np.median([np.exp(np.log(file.grid.spacing).mean()) for file in files])
     view = np.median([file.grid.width for file in files])
-    for file in files:
+    for file in opened:
         if not 1 / MOST_RATIO < file.grid.width / view < MOST_RATIO:
             raise InputError(
                 f"{file.path} is {file.grid.width:.3g} mm across, and the others about {view:.3g}. "
@@ -107,76 +188,7 @@ def _working_resolution(files: Sequence[Nifti], given: float | None) -> float:
     return spacing
 
 
-def _check(file: Nifti) -> str:
-    templates.read_scan(file)
-    return file.digest()
-
-
-def _in_memory(_: str, task: Callable[..., Arrays], calls: Sequence[tuple]) -> list[Arrays]:
-    return [task(*call) for call in calls]
-
-
-def _subject(visits: Sequence[tuple[Nifti, str]], recipe: Recipe) -> Arrays:
-    """A subject's template, where all visits see it, and the way from it into each visit."""
-    pictures = [templates.read_picture(file, recipe.spacing) for file, _ in visits]
-    template, poses = build_template(pictures, recipe, _in_memory)
-    linears, warps = zip(*(placement(template, pose) for pose in poses), strict=True)
-    return {
-        "image": np.where(template["count"] == len(visits), template["image"], np.nan),
-        "affine": template["affine"],
-        "linears": np.stack(linears),
-        "changes": np.stack([warp.displacement for warp in warps], dtype=np.float32),
-    }
-
-
-def _write_template(group: Saved) -> Outputs:
-    grid, image = grid_of(group), np.nan_to_num(group["image"])
-    head = templates.foreground(image)
-    mask = head & (group["count"] == group["members"])
-    if not mask.any():
-        raise InputError("No part of the head is in all scans. Check their headers and coverage.")
-    return {
-        "head": head,
-        "mask": mask,
-        **with_sidecar("template", to_image(image, grid), "The mean of the subject templates."),
-        **with_sidecar("mask", to_image(mask, grid), "The foreground that every scan covers."),
-    }
-
-
-def _write_warps(
-    group: Saved,
-    shared: Saved,
-    subject: Saved,
-    pose: Saved,
-    visits: Sequence[tuple[Nifti, str]],
-    names: Sequence[str],
-    transport: str,
-) -> Outputs:
-    grid, mask = grid_of(group), shared["mask"]
-    linear, anatomy = placement(group, pose)
-    velocity = logarithm(anatomy) if transport == "ladder" else None
-    files: Files = {}
-    match, coverage, folded = [], [], []
-    for k, ((file, _), name) in enumerate(zip(visits, names, strict=True)):
-        change, rigid = Warp(grid_of(subject), subject["changes"][k]), subject["linears"][k]
-        total = change.after(anatomy.then(linear)).then(rigid)
-        image = templates.resample(templates.read_picture(file, grid.spacing[0]), total.positions())
-        if velocity is not None:
-            # The affine stage has an exact transport, so the ladder climbs only the rest.
-            aligned = Warp(grid, np.zeros_like(anatomy.displacement)).then(linear)
-            carried = pole_ladder(change.after(aligned).then(np.linalg.inv(linear)), velocity)
-            total = anatomy.after(carried).then(rigid @ linear)
-        seen = np.isfinite(image)
-        jacobians = total.jacobians(np.flatnonzero(mask.ravel("F")))
-        match.append(np.corrcoef(image[mask & seen], group["image"][mask & seen])[0, 1])
-        coverage.append(seen[shared["head"]].mean())
-        folded.append(np.sum(np.linalg.det(jacobians.T) <= 0))
-        files |= with_sidecar(
-            f"{name}_warp",
-            warp_image(total),
-            "The total warp as ANTs stores it, with the rigid and affine stages.",
-            Units="mm",
-            Direction="From the template into the scan, as displacements in LPS axes.",
-        )
-        files[f"{name}_warped.nii.gz"] = to_image(np.nan_to_num(image), grid)
-    return {**files, "match": match, "coverage": coverage, "folded": folded}
+def _check(*files: Nifti | None) -> str:
+    for file in filter(None, files):
+        templates.read_scan(file)
+    return "".join(file.digest() for file in filter(None, files))

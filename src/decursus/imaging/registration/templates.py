@@ -35,7 +35,7 @@ class Recipe(NamedTuple):
     spacing: float
     motion: pairwise.Motion
     levels: int  # of the nonlinear registration's pyramid
-    rounds: int  # of nonlinear registration
+    rounds: int  # of nonlinear registration. With none, the alignment is only rough
 
 
 def build_template(
@@ -43,7 +43,8 @@ def build_template(
 ) -> tuple[Arrays, Sequence[Arrays]]:
     """The template, and the poses from which `placement` gives the way into each picture."""
     poses = run("Centring", _centre, [(picture,) for picture in pictures])
-    stages = ["rough", "linear"] + ["nonlinear"] * recipe.rounds if len(pictures) > 1 else []
+    stages = ["rough", *["linear"] * bool(recipe.rounds), *["nonlinear"] * recipe.rounds]
+    stages = stages if len(pictures) > 1 else []
     (template,) = run("Averaging", _average, [(pictures, poses, recipe.spacing, None)])
     for number, stage in enumerate(stages, 1):
         calls = [(template, *each, recipe, stage) for each in zip(pictures, poses, strict=True)]
@@ -56,7 +57,7 @@ def build_template(
 def placement(template: Arrays, pose: Arrays) -> tuple[np.ndarray, Warp]:
     """The matrix and the warp before it that lead from the template into a picture."""
     grid = grid_of(template)
-    warp = Warp(grid, np.zeros((*grid.shape, grid.ndim), np.float32))
+    warp = Warp.identity(grid)
     if "displacement" in pose:
         warp = Warp(grid, pose["displacement"]).after(Warp(grid, template["displacement"]))
     return pose["linear"] @ template["linear"], warp
@@ -82,7 +83,8 @@ def read_picture(file: Nifti, spacing: float) -> Arrays:
     # Detail that thick slices barely resolve moves with their position, and looks like change.
     thick = SLICE_BLUR * np.sqrt(1 - (own.min() / own) ** 2)
     image = ndimage.gaussian_filter(image, np.maximum(coarser, thick))
-    return {"image": image / image[foreground(image)].mean(), "affine": file.grid.affine}
+    image /= image[foreground(image)].mean()
+    return with_spline({"image": image, "affine": file.grid.affine})
 
 
 def foreground(image: np.ndarray) -> np.ndarray:
@@ -94,10 +96,28 @@ def foreground(image: np.ndarray) -> np.ndarray:
 
 def resample(picture: Arrays, points: np.ndarray) -> np.ndarray:
     """A picture at points of its world. Splines blur it alike wherever the points fall."""
-    grid, image = grid_of(picture), picture["image"]
+    grid, ready = grid_of(picture), picture if "spline" in picture else with_spline(picture)
+    seen = grid.sample(ready["inner"], points, mode="constant") > IN_VIEW
+    values = np.full(seen.shape, np.nan, np.float32)
+    where = apply_affine(np.linalg.inv(grid.matrix), points[seen]).T
+    values[seen] = ndimage.map_coordinates(ready["spline"], where, mode="mirror", prefilter=False)
+    return values
+
+
+def with_spline(picture: Arrays) -> Arrays:
+    """The picture with the part of `resample` that does not depend on the points."""
+    image = picture["image"]
     inner = ndimage.binary_erosion(np.isfinite(image))  # a spline reaches one voxel further
-    seen = grid.sample(inner.astype(np.float32), points, mode="constant") > IN_VIEW
-    return np.where(seen, grid.sample(np.nan_to_num(image), points, order=3), np.nan)
+    spline = ndimage.spline_filter(np.nan_to_num(image), output=np.float32)
+    return {**picture, "inner": inner.astype(np.float32), "spline": spline}
+
+
+def agreeing(fixed: np.ndarray, moving: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Equally bright, and equal beyond the edge of a field of view, which is no feature."""
+    both = np.isfinite(fixed + moving)
+    moving = moving * (fixed[both].sum() / moving[both].sum())
+    either = np.nan_to_num(np.fmax(fixed, moving))
+    return np.where(both, fixed, either), np.where(both, moving, either)
 
 
 def _centre(picture: Arrays) -> Arrays:
@@ -121,13 +141,7 @@ def _align(template: Arrays, picture: Arrays, pose: Arrays, recipe: Recipe, stag
     others = template["count"] - np.isfinite(own)
     total = template["image"] * template["count"] - np.nan_to_num(own)
     fixed = total / np.where(others > 0, others, np.nan)
-    # The edge of a field of view is no feature, so beyond it the two images agree.
-    both = np.isfinite(fixed + moving)
-    moving = moving * (fixed[both].sum() / moving[both].sum())
-    fixed, moving = (
-        np.nan_to_num(np.where(np.isnan(one), other, one))
-        for one, other in ((fixed, moving), (moving, fixed))
-    )
+    fixed, moving = agreeing(fixed, moving)
     share = 1 - 1 / int(template["members"])  # of the way to the others is the mean of all
     if stage == "nonlinear":
         found = pairwise.register_nonlinear(fixed, moving, grid, recipe.levels).displacement

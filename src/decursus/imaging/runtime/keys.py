@@ -9,7 +9,6 @@ from decursus.base.extras import require
 # A pickle names each class with its module. Stored keys have these, wherever a class now lives.
 _MODULES = {
     "Atlas": "regions",
-    "Contrast": "contrasts",
     "Design": "models",
     "Grid": "grids",
     "Input": "study",

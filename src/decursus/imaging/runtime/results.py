@@ -6,7 +6,7 @@ import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -21,10 +21,11 @@ from decursus.base.files import ESCAPED, Claim, StrPath, claim, write_table, wri
 from decursus.base.notes import WITHHELD, anonymous
 from decursus.imaging.core.grids import Grid
 from decursus.imaging.io.nifti import open_nifti
-from decursus.imaging.runtime.tasks import Saved, Workspace, open_executor
+from decursus.imaging.runtime.tasks import Saved, Workspace, own_or
 from decursus.imaging.runtime.unrecorded import earlier_results
 
 MANIFEST, WORK, REPORT = "decursus.json", "decursus-work", "report.html"
+MOSAICS = "mosaics.html"
 _TEMPORARY = re.compile(r"(?:[0-9a-f]{40}|\.decursus)(?:-[0-9a-f]{12})*")
 
 type Record = Mapping[str, Any]  # as in the manifest
@@ -32,7 +33,7 @@ type Record = Mapping[str, Any]  # as in the manifest
 
 @dataclass(frozen=True, repr=False)
 class Results:
-    """What `register`, `fit` or `compare` wrote. `record` has its settings and notes."""
+    """What a step of the pipeline wrote. `record` has its settings and notes."""
 
     folder: Path
     record: Record
@@ -55,6 +56,11 @@ class Results:
     @property
     def grid(self) -> Grid:
         return open_nifti(self.path("mask")).grid
+
+    @property
+    def space(self) -> str:
+        """The key of the registration whose template the warps start from."""
+        return self.record.get("space", self.record["key"])
 
     def path(self, name: str) -> Path:
         return self.folder / f"{name}.nii.gz"
@@ -79,9 +85,9 @@ class Results:
         notes = self.record["notes"]
         return notes if ids else self.record.get("anonymous_notes", [WITHHELD for _ in notes])
 
-    def write_report(self, page: str) -> None:
-        with _claim(self.folder, self, [REPORT]).publish() as new:
-            write_text(new / REPORT, page)
+    def write_report(self, page: str, name: str = REPORT) -> None:
+        with _claim(self.folder, self, [name]).publish() as new:
+            write_text(new / name, page)
 
     def earlier(self) -> Results | None:
         """The step whose results these were made from, if they are still there."""
@@ -128,9 +134,8 @@ class Destination:
         """With no executor, tasks run on threads of this process."""
         self._marker.parent.mkdir(parents=True, exist_ok=True)
         self._marker.touch()
-        opened = open_executor() if executor is None else nullcontext(executor)
         # Tasks fill the cores, and have only tiny matrices, over which BLAS's threads would spin.
-        with threadpool_limits(1, "blas"), opened as pool:
+        with threadpool_limits(1, "blas"), own_or(executor) as pool:
             yield Workspace(self.folder / WORK, pool)
 
     def link(self, earlier: Results | None) -> dict[str, str] | None:
@@ -145,12 +150,12 @@ class Destination:
         """Replace all earlier results."""
         before = self._before()
         earlier = [Path(name).name for name in before.record["files"]] if before else []
-        with _claim(self.folder, before, retire=[REPORT, *earlier]).publish() as new:
+        with _claim(self.folder, before, retire=[REPORT, MOSAICS, *earlier]).publish() as new:
             for file in (file for each in saved for file in each.files()):
                 shutil.copyfile(file, new / file.name)
             files = [file.name for file in new.iterdir()] + [f"{name}.csv" for name in tables]
             about = {"command": self.command, "version": version("decursus")}
-            _write(new, {**about, **record, "files": sorted(files)}, tables)
+            _write(new, {**about, **_with_anonymous(record), "files": sorted(files)}, tables)
         return self._tidy()
 
     def refresh(self, record: Record, **tables: pd.DataFrame) -> Results | None:
@@ -164,7 +169,7 @@ class Destination:
         if not all((self.folder / name).exists() for name in before.record["files"]):
             return None
         with _claim(self.folder, before).publish() as new:
-            _write(new, {**before.record, **record}, tables)
+            _write(new, {**before.record, **_with_anonymous(record)}, tables)
         return self._tidy()
 
     @property
@@ -210,8 +215,14 @@ def _claim(
     return claim(folder, names, retire=retire, adopt=adopt)
 
 
+def _with_anonymous(record: Record) -> Record:
+    """A record without notes keeps those of the results that it renews."""
+    if "notes" not in record:
+        return record
+    return {**record, "anonymous_notes": list(map(anonymous, record["notes"]))}
+
+
 def _write(folder: Path, record: Record, tables: Mapping[str, pd.DataFrame]) -> None:
     for name, table in tables.items():
         write_table(table, folder / f"{name}.csv")
-    record = {**record, "anonymous_notes": list(map(anonymous, record["notes"]))}
     write_text(folder / MANIFEST, json.dumps(record, indent=2, ensure_ascii=False) + "\n")

@@ -15,7 +15,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,8 +30,8 @@ from decursus.base.progress import progress
 from decursus.imaging.io.nifti import write_image
 from decursus.imaging.runtime.keys import key_of
 
-# A task returns arrays under plain names, and images or text under file names.
-type Outputs = Mapping[str, ArrayLike | nib.Nifti1Image]
+# A task returns arrays under plain names, and images, text or bytes under file names.
+type Outputs = Mapping[str, ArrayLike | nib.Nifti1Image | bytes]
 type Task = Callable[..., Outputs]
 type Arrays = Mapping[str, np.ndarray]
 MOST_THREADS = 8  # by default, since each holds a scan or a chunk in memory
@@ -136,6 +136,11 @@ def open_executor(scheduler: str | None = None, workers: int | None = None) -> I
         yield client.get_executor(pure=False)
 
 
+def own_or(executor: Executor | None) -> AbstractContextManager[Executor]:
+    """The caller's executor, which stays open, or else threads of this process."""
+    return open_executor() if executor is None else nullcontext(executor)
+
+
 def _perform(task: Task, call: tuple, folder: Path) -> None:
     if not folder.parent.is_dir():
         raise InputError(f"A worker cannot see {folder.parent}. Write to a folder that all share.")
@@ -150,6 +155,8 @@ def _perform(task: Task, call: tuple, folder: Path) -> None:
                 write_image(result, unfinished / name)
             elif isinstance(result, str):
                 (unfinished / name).write_text(result, encoding="utf-8")
+            elif isinstance(result, bytes):
+                (unfinished / name).write_bytes(result)
             else:
                 name += ".npy"
                 np.save(unfinished / name, result, allow_pickle=False)

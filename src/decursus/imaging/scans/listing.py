@@ -24,6 +24,7 @@ from decursus.imaging.scans.bids import SUBJECT
 from decursus.imaging.scans.timing import Options, bids_table
 
 ROLES = ("subject", "time", "path")
+FILES = ("affine", "mask")  # optional columns that name files too
 _ROW = "row of the scan"
 
 
@@ -53,6 +54,11 @@ class Scans:
         return [rows.tolist() for rows in self.table.groupby(self.subject).indices.values()]
 
     @property
+    def followed(self) -> np.ndarray:
+        """Which subjects have scans at two times."""
+        return self.table["time"].groupby(self.subject).nunique().to_numpy() > 1
+
+    @property
     def ids(self) -> list[str]:
         return self.table["subject"].unique().tolist()
 
@@ -69,6 +75,44 @@ class Scans:
 
     def take(self, chosen: np.ndarray) -> Scans:
         return replace(self, table=self.table[chosen].reset_index(drop=True))
+
+    def joined(self, earlier: pd.DataFrame) -> Scans:
+        """With those of a study's rows that are of the same subjects, and are not listed here."""
+        own = earlier[earlier["subject"].isin(self.ids)]
+        absent = ~own["path"].isin(self.table["path"])
+        starts = own["subject"][absent & ~own["subject"].duplicated()]
+        if self.origin == "the first visit" and len(starts):
+            raise InputError(
+                "Times count from each subject's first scan, so list that of "
+                f"{named(starts.tolist())} too."
+            )
+        if absent.any() and ("affine" in own) != ("affine" in self.table):
+            raise InputError(
+                "Give the new scans a column 'affine' just if the study's list has one."
+            )
+        table = pd.concat([own[absent], self.table]).fillna(dict.fromkeys(FILES, ""))
+        place = pd.Index(self.ids).get_indexer(table["subject"])
+        order = np.lexsort((table["path"].to_numpy(str), table["time"], place))
+        return replace(self, table=table.iloc[order].reset_index(drop=True))
+
+    def with_columns(self, **columns: pd.Series) -> Scans:
+        return replace(self, table=self.table.assign(**columns))
+
+    def columns(self, names: Sequence[str]) -> pd.DataFrame:
+        """The subjects and these columns, as text."""
+        return self.table[["subject"]].assign(**{name: read_labels(self, name) for name in names})
+
+    def check_several(self) -> None:
+        if len(self.table) < 2:
+            raise InputError("The list names fewer than two files. A study needs more.")
+
+    def check_clock(self, study: Scans) -> None:
+        """New scans must count time as the study does."""
+        if (self.unit, self.origin) != (study.unit, study.origin):
+            raise InputError(
+                f"These times are in {self.unit} since {self.origin}, and the study's in "
+                f"{study.unit} since {study.origin}. Give the same time options as for the study."
+            )
 
     def describe(self) -> dict[str, Any]:
         """What every record of results says about its scans."""
@@ -138,8 +182,12 @@ def _read(table: pd.DataFrame, folder: Path, names: tuple[str, ...], spelling: O
         check_role(table, name, role)
     paths = as_text(column(table, path))
     absent = is_missing(paths)
-    if (~absent).sum() < 2:
-        raise InputError(f"Column {path!r} names fewer than two files. A study needs more.")
+    if absent.all():
+        raise InputError(f"Column {path!r} names no file.")
+    if (~absent).sum() == 1:  # a new scan to score. A cohort needs two values, so it stands twice
+        twice = table.iloc[np.flatnonzero(~absent).repeat(2)].reset_index(drop=True)
+        scans = _read(twice, folder, names, spelling)
+        return replace(scans.take(np.arange(2) == 0), notes=())
     # With each scan's row as its one marker, times and subjects are read as in any other table.
     numbered = table.assign(**{_ROW: np.where(absent, np.nan, np.arange(len(table)) + 0.5)})
     options = {**spelling, "trust": (*as_names(spelling.get("trust") or ()), _ROW)}
@@ -160,9 +208,10 @@ def _read(table: pd.DataFrame, folder: Path, names: tuple[str, ...], spelling: O
     used |= {find(table.columns, time)} if fold(time) == "time" else set()
     others = table.iloc[rows].loc[:, [name not in used for name in table.columns]]
     others = others.rename(columns=lambda name: f"given {name}" if fold(name) in ROLES else name)
-    if affine := find(others.columns, "affine"):  # the affine stages of ANTs are files too
-        texts = as_text(others.pop(affine))
-        found["affine"] = np.where(is_missing(texts), "", [str(_locate(folder, t)) for t in texts])
+    for role in FILES:
+        if given := find(others.columns, role):
+            texts = as_text(others.pop(given))
+            found[role] = np.where(is_missing(texts), "", [str(_locate(folder, t)) for t in texts])
     frame = pd.concat([pd.DataFrame(found), others.reset_index(drop=True)], axis=1)
     # Paths break ties in time, so that the order of rows changes nothing.
     order = np.lexsort((found["path"], cohort.time, cohort.subject))

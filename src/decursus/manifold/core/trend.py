@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import fdtrc
 
-from decursus.base.arrays import Tensor, total
+from decursus.base.arrays import Tensor, namespace, total
 from decursus.geometry.algebra import dot, length, pooled, ratio, rounding, square
 from decursus.geometry.columns import Columns
 from decursus.geometry.mean import average, descend
@@ -129,12 +129,14 @@ def effective_dimension(vectors: Tensor, count: Tensor) -> Tensor:
     It makes an F law match the variance under random signs, as Pitman and Welch did. Huynh and
     Feldt's estimate rejects 9% of nulls at the 5% level with four subjects.
     """
+    xp = namespace(vectors)
     if len(vectors) == 1:
-        return jnp.ones_like(count)
-    vectors = vectors * ratio(1, jnp.sqrt(pooled(square(vectors))))
-    products = (jnp.einsum("asv,bsv->abv", vectors, vectors) ** 2).sum(axis=(0, 1))
-    between = jnp.maximum(products - pooled(square(vectors) ** 2), 1e-9)
-    return jnp.clip(((count - 1) / between - 2) / count, 1, len(vectors))
+        return xp.ones_like(count)
+    size = xp.sqrt(pooled(square(vectors)))
+    vectors = vectors * (1 / xp.where(size > 0, size, np.inf))
+    products = (xp.einsum("asv,bsv->abv", vectors, vectors) ** 2).sum(axis=(0, 1))
+    between = xp.maximum(products - pooled(square(vectors) ** 2), 1e-9)
+    return xp.clip(((count - 1) / between - 2) / count, 1, len(vectors))
 
 
 def change_p(statistic: np.ndarray) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""Permutation tests of two groups."""
+"""Permutation tests: of two groups as in the paper, and of any linear design."""

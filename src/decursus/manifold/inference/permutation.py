@@ -9,7 +9,7 @@ import numpy as np
 import scipy  # loads `stats`, which is slow to import, only when it is used
 from numpy.typing import ArrayLike
 
-from decursus.base.arrays import Tensor
+from decursus.base.arrays import Tensor, namespace
 from decursus.base.errors import InputError
 from decursus.manifold.core.inputs import read_labels
 from decursus.manifold.core.voxels import Output
@@ -84,22 +84,26 @@ def read_groups(group: Any, count: int, unit: str) -> tuple[np.ndarray, np.ndarr
 
 def relabel(members: np.ndarray, permutations: int, seed: int) -> np.ndarray:
     """(1 + permutations, subjects): who is in the second group, as observed and then at random."""
+    check_draws(permutations, seed)
+    shuffled = np.tile(members.astype(np.int8), (1 + permutations, 1))
+    shuffled[1:] = np.random.default_rng(seed).permuted(shuffled[1:], axis=1)
+    return shuffled
+
+
+def check_draws(permutations: int, seed: int) -> None:
     if not isinstance(permutations, int | np.integer) or permutations < 1:
         raise InputError(f"permutations must be a positive whole number, not {permutations!r}.")
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"seed must be a whole number from 0 up, not {seed!r}.")
     if permutations > MOST_PERMUTATIONS:
         raise InputError(f"Ask for at most {MOST_PERMUTATIONS:,} permutations.")
-    shuffled = np.tile(members.astype(np.int8), (1 + permutations, 1))
-    shuffled[1:] = np.random.default_rng(seed).permuted(shuffled[1:], axis=1)
-    return shuffled
 
 
 def normal_score(chi_square: Tensor, freedom: Tensor) -> Tensor:
     """Wilson and Hilferty's cube root, which is near standard normal."""
-    variance = 2 / (9 * freedom)
-    root = jnp.exp(jnp.log(jnp.maximum(chi_square / freedom, 0)) / 3)
-    return (root - 1 + variance) / jnp.sqrt(variance)
+    xp, variance = namespace(chi_square), 2 / (9 * freedom)
+    root = xp.exp(xp.log(xp.maximum(chi_square / freedom, 0)) / 3)
+    return (root - 1 + variance) / xp.sqrt(variance)
 
 
 def tally(z: Tensor, extras: dict[str, Tensor]) -> Output:

@@ -34,7 +34,8 @@ class LinearMixedFit:
     Vectors are tangent at `base`, the mean of all scans. `slope` and its standard error are
     (covariates, *voxels, *point), per unit of x. With random slopes, `slope_shift` is what each
     subject adds to the first. `anchor` is (subjects, *voxels, covariates). The SDs are for one
-    coordinate, with levels taken at `x_mean`.
+    coordinate, with levels taken at `x_mean`. `slope_covariance` is (covariates, *voxels, dim, dim)
+    in orthonormal coordinates, and its tests have `freedom` (covariates, *voxels).
     """
 
     space: Space
@@ -45,6 +46,8 @@ class LinearMixedFit:
     intercept: np.ndarray
     slope: np.ndarray
     slope_se: np.ndarray
+    slope_covariance: np.ndarray
+    freedom: np.ndarray
     shift: np.ndarray
     anchor: np.ndarray
     noise_sd: np.ndarray
@@ -124,6 +127,7 @@ def fit_linear_mixed(
     found = _run(images, visits, x, settings, {})
     for name in ("slope", "slope_se"):
         found[name] /= spread_over(settings.scale.sd, found[name])
+    found["slope_covariance"] /= spread_over(settings.scale.sd**2, found["slope_covariance"])
     if random_slopes:
         found["slope_sd"] /= float(settings.scale.sd[0])
     return LinearMixedFit(images.space, visits.ids, settings.scale.mean, settings, **found)
@@ -185,6 +189,13 @@ def _fit(scans: Scans, slopes: bool, within: tuple[bool, ...], x: Tensor, r: Ten
     error = (squares * times.subjects / (times.subjects - 1)) ** 0.5
     for name, value in {"slope": vectors(fit.slope.swapaxes(0, 1)), "slope_se": error}.items():
         by_row[name] = space.unpack(jnp.where(fit.estimable, value, jnp.nan))
+    # A slope between subjects shares their degrees of freedom with every covariate's mean.
+    freedom = times.subjects - np.where(within, 1, 1 + len(x))[:, None].astype(np.float32)
+    products = pooled(fit.influence[:, :, None] * fit.influence[:, None])
+    products *= jnp.where(fit.estimable & (freedom > 0), times.subjects / freedom, jnp.nan)[
+        :, None, None
+    ]
+    by_row |= {"slope_covariance": jnp.moveaxis(products, -1, 1), "freedom": freedom}
     by_voxel |= {name: centred.blank(sd) for name, sd in fit.sds.items()}
     by_voxel["base"] = space.unpack(centred.blank(space.point(centred.base)))
     by_voxel["intercept"] = space.unpack(vectors(fit.intercept))

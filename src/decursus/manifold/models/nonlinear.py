@@ -23,7 +23,7 @@ BORROWED = 4  # degrees of freedom that the noise across the trend may lend to t
 CRITICAL = 1.96  # standard errors: a pace nearer to 0 gives an onset with no finite 95% interval
 
 
-class _Settings(NamedTuple):
+class Settings(NamedTuple):
     scale: Scale
     shrinkage: bool
     ridge: float
@@ -41,7 +41,7 @@ class NonlinearMixedFit:
 
     space: Space
     subject_ids: np.ndarray
-    _settings: _Settings
+    _settings: Settings
     base: np.ndarray
     velocity: np.ndarray
     speed: np.ndarray
@@ -81,8 +81,8 @@ class NonlinearMixedFit:
         images = inputs.read_images(y, self.space, invalid)
         check_voxels(images, self.r2.shape)
         visits, time = inputs.read_visits(subject, len(y)), inputs.read_times(time, len(y))
-        found = _run(images, visits, time, self._settings, self._population)
-        return replace(self, subject_ids=visits.ids, **_blank(found, self.changing))
+        found = run(images, visits, time, self._settings, self._population)
+        return replace(self, subject_ids=visits.ids, **blank(found, self.changing))
 
 
 def fit_nonlinear_mixed(
@@ -109,16 +109,16 @@ def fit_nonlinear_mixed(
         raise InputError("ridge must be at least 0, and goes with shrinkage=False.")
     if not 0 < level <= 1:
         raise InputError(f"level is a probability, not {level}.")
-    settings = _Settings(Scale.of(time), bool(shrinkage), ridge)
-    found = _run(images, visits, time, settings, {})
+    settings = Settings(Scale.of(time), bool(shrinkage), ridge)
+    found = run(images, visits, time, settings, {})
     p = change_p(found.pop("change"))
     changing = (p <= level) & (found["speed"] > 0)
-    found = _blank(found, changing) | {"change_p": p, "changing": changing}
+    found = blank(found, changing) | {"change_p": p, "changing": changing}
     return NonlinearMixedFit(images.space, visits.ids, settings, **found)
 
 
-def _run(
-    images: Images, visits: Visits, time: np.ndarray, settings: _Settings, known: Population
+def run(
+    images: Images, visits: Visits, time: np.ndarray, settings: Settings, known: Population
 ) -> dict[str, Any]:
     (scale, shrinkage, ridge), columns = settings, visits.columns
     shared = {"time": scale.apply(time)[columns.members], "ridge": ridge, "unit": scale.sd[0]}
@@ -128,7 +128,7 @@ def _run(
     return found
 
 
-def _blank(found: dict[str, Any], changing: np.ndarray) -> dict[str, Any]:
+def blank(found: dict[str, Any], changing: np.ndarray) -> dict[str, Any]:
     for name in found.keys() & {"pace", "pace_se", "onset", "onset_se", "reference_time"}:
         np.copyto(found[name], np.nan, where=~changing)
     return found
