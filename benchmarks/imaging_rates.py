@@ -23,6 +23,7 @@ CASES = {
     "bias": {"loss": 0.03, "bias": 0.3},
     "scaling": {"loss": 0.03, **FAULTS},
     "focal": {"loss": 0.03, "focal": True, **FAULTS},
+    "focal-quiet": {"loss": 0.03, "focal": True, "noise": 0.005, **FAULTS},
     "rescan": {},
     "faulty-rescan": FAULTS,
     "reversed": {"loss": 0.03, **FAULTS},
@@ -35,7 +36,7 @@ def measure(name, voxel, seed, folder):
     rate, _, fitted = rate_of(scans, folder)
     if name == "reversed":
         return np.nanmax(np.abs(rate + rate_of(scans.assign(time=[71, 70]), folder)[0]))
-    where = phantom.regions(fitted.grid) == 1 if name == "focal" else np.isfinite(rate)
+    where = phantom.regions(fitted.grid) == 1 if "focal" in name else np.isfinite(rate)
     return -100 * np.expm1(rate[where].mean() / 100)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -144,7 +145,7 @@ def compare(
     return target.publish(record | {"notes": notes + _gaps(tables["summary"])}, maps, **tables)
 
 
-def _describe(question: Question, settings: Record) -> Record:
+def _describe(question: Question, settings: Record) -> dict[str, Any]:
     groups, between, meaning = {}, [], "the slope for one unit of the column"
     if question.groups:
         labels, index, compared = question.groups

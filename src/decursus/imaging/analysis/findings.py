@@ -88,7 +88,8 @@ def _of_contrast(
 ) -> Files:
     if effect == "scans":
         return {}
-    name, (first, second), maps = f"{measure}_{effect}", about["settings"]["between"], {}
+    name, (first, second) = f"{measure}_{effect}", about["settings"]["between"]
+    maps: Files = {}
     direction = f"{second} less {first}: positive means that {second} is {_MORE[effect]}."
     more = {**more, "Direction": direction}
     if "t" in test:

@@ -83,7 +83,9 @@ def plan_regression(
         if not questions.explained(np.column_stack([given, time[rows]]), 1e-5)[-1]:
             table["time of the first scan"] = time[rows]
     design, groups = questions.design_of(scans, question, table, blocks), question.groups
-    members = groups.index[who] == np.c_[groups.compared] if groups else np.empty((0, len(who)))
+    members = (
+        groups.of_subject[who] == np.c_[groups.compared] if groups else np.empty((0, len(who)))
+    )
     return Regression(effect, rows, scans.subject[rows], time[rows], design, members, *draws)
 
 
@@ -109,7 +111,7 @@ def run_tests(logs: np.ndarray, plan: Plan) -> dict[str, np.ndarray]:
     """Arrays named MEASURE_EFFECT_QUANTITY, from logarithms (entries, scans, voxels)."""
     if plan.occasions:
         logs = without(logs, plan.occasions.x, plan.occasions.effects(logs))
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for measure in plan.measures:
         tests = {
             each.effect: regressions.run_test(logs, measure, each) for each in plan.regressions

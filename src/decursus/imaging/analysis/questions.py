@@ -28,7 +28,7 @@ class Groups(NamedTuple):
     """All labels of a column, each subject's among them or −1, and those that are compared."""
 
     labels: list[str]
-    index: np.ndarray
+    of_subject: np.ndarray
     compared: list[int]
 
 
@@ -68,9 +68,11 @@ def ask(scans: Scans, group: str | None, between: Sequence[str], against: str | 
             str(against), x, x.iloc[:, :0], notes=_lacking(scans, x.index, [x.columns[0]])
         )
     groups = _read_groups(scans, group, between)
-    who = np.flatnonzero(np.isin(groups.index, groups.compared))
-    columns = {f"{group}={groups.labels[k]}": groups.index[who] == k for k in groups.compared[1:]}
-    members, known = pd.DataFrame(columns, who, dtype=float), np.flatnonzero(groups.index >= 0)
+    who = np.flatnonzero(np.isin(groups.of_subject, groups.compared))
+    columns = {
+        f"{group}={groups.labels[k]}": groups.of_subject[who] == k for k in groups.compared[1:]
+    }
+    members, known = pd.DataFrame(columns, who, dtype=float), np.flatnonzero(groups.of_subject >= 0)
     if not against:
         return Question(
             group, members, members.iloc[:, :0], groups, _lacking(scans, known, [group])

@@ -97,7 +97,7 @@ def weigh(slopes: Slopes, design: np.ndarray, tested: int) -> Weights:
             likelihood, variance = _profile(part, design, tested)
             posterior = softmax(likelihood + _UNIFORM / 2, axis=0)
             odds[some] = ODDS @ posterior
-            # For predictions the prior is uniform, since one that favours τ = 0 makes them too sure.
+            # For predictions the prior is uniform: one that favours τ = 0 makes them too sure.
             uniform = softmax(likelihood + _UNIFORM, axis=0)
             below = uniform.cumsum(axis=0)[..., None] < QUANTILES
             shares[some] = expit(ODDS[below.sum(axis=0)])
