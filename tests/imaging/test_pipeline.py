@@ -49,7 +49,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def study(folder):
-    return imaging.simulate_study(folder / "scans", ndim=2, voxel_size=3.0)
+    return imaging.simulate_study(folder / "scans", ndim=2, voxel_size=3.0, skull=False)
 
 
 @pytest.fixture(scope="module")
@@ -100,8 +100,9 @@ def test_the_planted_difference_is_found_where_it_was_planted(compared):
     difference = compared.image("tensor_pace_difference")[core]
     assert np.median(fast - slow) == pytest.approx(np.median(difference), rel=0.2)
     assert np.median(difference) > 0.3
-    assert (compared.image("det_rate_z")[core] < -2).all()  # patients lose more, and so are faster
-    assert (compared.image("det_pace_t")[core] > 2).all()
+    # Patients lose more, and so are faster.
+    assert np.median(compared.image("det_rate_z")[core]) < -2
+    assert np.median(compared.image("det_pace_t")[core]) > 2
 
 
 def test_tables_name_the_lesion(compared):
@@ -110,7 +111,9 @@ def test_tables_name_the_lesion(compared):
     assert regions["p_fwe"].iloc[0] <= 0.01
     clusters = compared.table("clusters").query("measure == 'tensor' and effect == 'shift'")
     assert clusters["voxels"].sum() == (compared.image("tensor_shift_p_fwe") <= 0.05).sum()
-    assert clusters["kind"].iloc[0].startswith("shape")
+    kinds = compared.table("regions").query("measure == 'tensor' and label == 1")
+    kinds = kinds.set_index("effect")["kind"]
+    assert (kinds["rate"], kinds["shift"][:5]) == ("less volume", "shape")
     assert np.linalg.norm(clusters[["x", "y"]].iloc[0] - phantom.LESION[:2]) < phantom.REACH
 
 

@@ -69,16 +69,17 @@ def score_rates(slopes: Slopes, norms: Arrays, ahead: float) -> dict[str, np.nda
     rate, spread, move, square = own_rates(slopes), slopes.spread.T, 0, 0
     with np.errstate(divide="ignore", invalid="ignore"):
         t = (rate - mean) / np.sqrt(between.mean(axis=0) + noise.mean(axis=0) / spread + error)
+    # The variance of the step counts twice, as Prasad and Rao (1990) showed that it must.
     for true, false in zip(between, noise + 1e-20, strict=True):
         doubt = false / (true * spread + false)
         step = (1 - doubt) * np.nan_to_num(rate - mean)
         move += step / len(between)
-        square += (step**2 + doubt * true + doubt**2 * error) / len(between)
+        square += (2 * step**2 + doubt * true + doubt**2 * error) / len(between)
     return {
         "rate": rate,
         "rate_z": -np.sign(t) * ndtri(np.maximum(stdtr(freedom, -np.abs(t)), 1e-300)),
         "forecast": ahead * (mean + move),
-        "forecast_sd": ahead * np.sqrt(np.maximum(square - move**2, 0)),
+        "forecast_sd": ahead * np.sqrt(np.maximum(square - 2 * move**2, 0)),
     }
 
 
