@@ -120,7 +120,7 @@ def read_cohort(
     subject_names, time_name = as_names("ID" if subject is None else subject), time or "TIME"
     chosen = () if markers is None else as_names(markers)
     roles = (*subject_names, time_name, *as_names(covariates), *as_names(varying))
-    roles += tuple(filter(None, (birth, elapsed, treatment, arm, cluster)))
+    roles += tuple(filter(None, (birth, elapsed, treatment, arm, cluster or None)))
     outcome = {"time": event_time, "after": event_after, "clock": event_clock, "unit": event_unit}
     labels = {"censored": labels_of(censored), "terminal": labels_of(terminal)}
     events = _event_columns(event, outcome | labels | {"entry": entry}, event_table)

@@ -1,7 +1,7 @@
 """How many subtypes there are, where their fit starts, and what the finished fit says of them."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -142,9 +142,8 @@ def numbered(
     fitted: Fitted, subjects: Subjects, samplers: list[Sampler], found: Search | None
 ) -> tuple[Fitted, Classes | None, list[Doubt]]:
     """The model with its subtypes in order of size, what to record of them, and any doubt."""
-    population, said = fitted.course.population, {}
-    if found:
-        said = {"evidence": found.evidence, "unimodal": found.unimodal}
+    population = fitted.course.population
+    said: dict[str, Any] = {"evidence": found.evidence, "unimodal": found.unimodal} if found else {}
     if not isinstance(population, Subtypes):
         return fitted, Classes(**said) if found else None, []
     z = join([x.batch for x in samplers], [x.chains.z.transpose(1, 2, 0) for x in samplers]).mT
