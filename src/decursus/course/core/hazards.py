@@ -18,7 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from decursus.base.arrays import Arrays, Tensor, namespace, total
-from decursus.base.ragged import starts
+from decursus.base.ragged import ranks
 from decursus.course.core.kalman import Filter, State, Step
 from decursus.course.core.trajectory import Trajectory
 from decursus.course.parts.events import Events
@@ -163,7 +163,7 @@ def with_risk_sets(subjects: Subjects) -> Subjects:
     traits, time, owner = subjects.traits, subjects.visits["time"], subjects.owner
     at_risk = (time <= traits["free"][owner]) & (time < traits["ended"][owner])
     counts = np.bincount(owner[at_risk], minlength=len(subjects.counts))
-    turn = np.arange(len(time)) - starts(subjects.counts)[owner]
+    turn = ranks(subjects.counts)
     final, since = turn == counts[owner] - 1, traits["admitted"].copy()
     since[owner[final]] = time[final]
     previous = np.where(turn > 0, np.roll(time, 1), traits["admitted"][owner])

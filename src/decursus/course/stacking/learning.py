@@ -69,15 +69,13 @@ def learn(
     tasks = zip(*product(range(len(names)), range(FOLDS)), strict=True)
     trained = in_parallel(partial(_train, fitted, plain, lessons), *tasks)
     added = exposure_at(fitted, cohort, tested.subject, cohort.time[tested.later]).added
-    markers = {}
+    markers, cluster = {}, cohort.cluster[tested.subject]
     for k, own in enumerate(batched(trained, FOLDS, strict=True)):
         if len(learners := [each for each in own if each]) < FOLDS:
             continue
         held_out = _held_out(learners, lessons, chosen, k, knots).plus(added[k])
         outcomes = calibration.outcomes(fitted, cohort, names[k], tested.later, draws[k], rng)
-        if found := calibration.calibrate(
-            outcomes, draws[k], held_out, cohort.cluster[tested.subject]
-        ):
+        if found := calibration.calibrate(outcomes, draws[k], held_out, cluster):
             correction = Correction(learner=averaged(learners), weight=found[0], widths=found[1])
             markers[names[k]], draws[k] = correction, corrected(correction, held_out, draws[k])
     ensemble = Ensemble(horizons=knots, markers=markers) if markers else None
